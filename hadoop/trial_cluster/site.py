@@ -70,6 +70,8 @@ def write(root: Path, options: Options, mark: str, node: Node | None) -> None:
         # The jars on Maven Central lack HDFS's web pages, and its servers insist on their folders.
         for app in ("hdfs", "datanode", "static"):
             (conf / "webapps" / app).mkdir(parents=True)
+        # A 3.3 ResourceManager stays a standby while the file of its nodes.exclude-path is missing.
+        (conf / "excluded").touch()
     (conf / "log4j.properties").write_text(LOG4J)
     # A node's first name is its address, which programs outside the JVM can resolve too.
     own = node.host if node else MASTER_HOSTS[0]
