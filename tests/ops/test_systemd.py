@@ -29,7 +29,8 @@ def packages(tmp_path_factory):
     """This build, and a later one."""
     directory = tmp_path_factory.mktemp("packages")
     (directory / "yarn-sysfs").symlink_to(BIN.with_name("yarn-sysfs-other"))
-    (directory / "yarn-sysfs-executor").symlink_to(BIN.with_name("yarn-sysfs-executor"))
+    for name in ["yarn-sysfs-executor", "yarn-sysfs-static"]:
+        (directory / name).symlink_to(BIN.with_name(name))
     return Path(build_package(directory)), Path(build_package(directory, directory))
 
 

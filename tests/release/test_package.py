@@ -1,12 +1,18 @@
-"""The Debian package, unpacked and never installed here. test_systemd.py installs it in a guest."""
+"""The two packages. test_systemd.py installs Debian's in a guest."""
 
 import gzip
 import re
 
 import pytest
 
-from rigs import require_programs, run
+from rigs import BIN, require_programs, run
 from rigs.operating import build_package, findings
+
+EXECUTOR = "/usr/lib/yarn-sysfs/yarn-sysfs-executor"
+# Where the two families keep the same thing.
+DEBIANS_PLACES = {"/usr/lib/systemd": "/lib/systemd", "zsh/site-functions": "zsh/vendor-completions"}
+# No systemd runs in the overlay. This one notes what it is told.
+SYSTEMCTL = '#!/bin/sh\necho "$*" >> /told\n'
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +55,63 @@ def test_every_command_has_a_man_page_and_completes(unpacked):
         run("bash", "-c", script, unpacked / "usr/share/bash-completion/completions/yarn-sysfs").stdout
         == "--watch\n"
     )
+
+
+@pytest.fixture(scope="module")
+def rpm_package(tmp_path_factory):
+    require_programs("rpmbuild", "mvn")
+    return build_package(tmp_path_factory.mktemp("rpm"), kind="rpm")
+
+
+def test_the_rpm_has_the_debian_packages_files(rpm_package, unpacked):
+    listed = run("rpm", "-qp", "--queryformat", "[%{FILEMODES:perms} %{FILENAMES}\n]", rpm_package).stdout
+    for ours, debians in DEBIANS_PLACES.items():
+        listed = listed.replace(ours, debians)
+    files = {line.split()[-1] for line in listed.splitlines() if line.startswith("-")}
+    debians = {f"/{path.relative_to(unpacked)}" for path in unpacked.glob("[a-z]*/**/*") if path.is_file()}
+    assert files == debians >= {EXECUTOR, "/usr/share/yarn-sysfs/monitoring/alerts.yml"}
+    assert "libc.so.6(GLIBC_" in run("rpm", "-qp", "--requires", rpm_package).stdout
+
+
+def test_the_rpm_installs_upgrades_and_goes(rpm_package, scratch):
+    run("mount", "-t", "tmpfs", "tmpfs", layers := scratch / "layers", "--mkdir")
+    root, upper, work = (layers / name for name in ["root", "upper", "work"])
+    upper.mkdir(), work.mkdir()
+    run(
+        "mount",
+        "--mkdir",
+        "-t",
+        "overlay",
+        "overlay",
+        "-o",
+        f"lowerdir=/,upperdir={upper},workdir={work}",
+        root,
+    )
+    run("mount", "--bind", "/dev", root / "dev")
+    run("mount", "-t", "proc", "proc", root / "proc")
+    run("cp", rpm_package, root / "new.rpm")
+    (root / "run/systemd/system").mkdir(parents=True, exist_ok=True)
+    (root / "usr/bin/systemctl").write_text(SYSTEMCTL)
+    (root / "usr/bin/systemctl").chmod(0o755)
+
+    def inside(*command):
+        return run("chroot", root, *command).stdout
+
+    def rpm(*arguments):
+        (root / "told").write_text("")
+        done = run("chroot", root, "rpm", "--nodeps", *arguments)
+        assert "scriptlet failed" not in done.stderr
+        return (root / "told").read_text()
+
+    assert "preset yarn-sysfs.service" in rpm("--force-debian", "--install", "/new.rpm")
+    assert inside("stat", "-c", "%a %U %G", EXECUTOR) == "4750 root yarn-sysfs\n"
+    assert inside("yarn-sysfs", "--version") == run(BIN, "--version").stdout
+    config = root / "etc/yarn-sysfs/config.toml"
+    config.write_text("# edited\n")
+
+    told = rpm("--force-debian", "--upgrade", "--replacepkgs", "/new.rpm")
+    assert "reload yarn-sysfs.service" in told and "stop" not in told and "restart" not in told
+    assert config.read_text() == "# edited\n"
+
+    assert "stop yarn-sysfs.service" in rpm("--force-debian", "--erase", "yarn-sysfs")
+    assert not list(root.glob("usr/*/yarn-sysfs")) and config.with_suffix(".toml.rpmsave").exists()

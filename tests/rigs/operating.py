@@ -33,10 +33,10 @@ def findings(doctor_command, docker_host="unix:///nonexistent"):
     return {check["name"]: [it for it in checks if it["name"] == check["name"]] for check in checks}
 
 
-def build_package(output, binaries=BIN.parent):
+def build_package(output, binaries=BIN.parent, kind="deb"):
     jar = ROOT / "hadoop/target/yarn-sysfs-hadoop.jar"
     flags = ["--binaries", binaries, "--output", output, *(["--jar", jar] if jar.exists() else [])]
-    return run(ROOT / "packaging/build-deb", *flags, timeout=280).stdout.strip()
+    return run(ROOT / f"packaging/build-{kind}", *flags, timeout=280).stdout.strip()
 
 
 def blocks(page):
