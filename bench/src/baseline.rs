@@ -66,7 +66,7 @@ fn starts(daemons: &[Daemon], report: &mut Report) -> Result<()> {
         let mut trials: Vec<Trial> =
             daemons.iter().map(|daemon| start::ours(&daemon.binary, &daemon.dir, flags)).collect();
         let bundle = tempfile::tempdir_in(daemons[0].scratch.path())?;
-        trials.push(start::runc(bundle.path(), runc_dir.path())?);
+        trials.push(start::runtime("runc", bundle.path(), runc_dir.path())?);
         add_rows(report, &format!("run {case}"), 50, "runc run", &interleave(200, &mut trials)?);
     }
     Ok(())

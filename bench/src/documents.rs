@@ -12,6 +12,8 @@ pub struct Version {
     pub document: String,
     pub hosts: String,
     pub members: String,
+    /// The file `members`.
+    pub table: String,
 }
 
 impl Version {
@@ -22,7 +24,7 @@ impl Version {
         let mut document = format!(
             r#"{{"version":"{version:010}","name":"shop","components":[{{"name":"web","containers":["#
         );
-        let (mut hosts, mut members) = (String::new(), String::new());
+        let (mut hosts, mut members, mut table) = (String::new(), String::new(), String::new());
         for index in 0..containers {
             let hostname = if index == 0 {
                 format!("v{version:010}.example")
@@ -39,12 +41,13 @@ impl Version {
             .ok();
             writeln!(hosts, "{ip} {hostname} web-{index}").ok();
             writeln!(members, "{hostname}").ok();
+            writeln!(table, "web {index} web-{index} {hostname} {ip} READY -").ok();
         }
         document.push_str(r#"]}],"description":""#);
         let letter = char::from(b'a' + (version % 26) as u8);
         document.extend(std::iter::repeat_n(letter, size.saturating_sub(document.len() + 2)));
         document.push_str("\"}");
-        Self { document, hosts, members }
+        Self { document, hosts, members, table }
     }
 
     /// As many containers as fit in `size` bytes.
@@ -59,6 +62,12 @@ impl Version {
             ("app.json", &self.document),
             ("service.json", &self.document),
         ]
+    }
+
+    /// With the two files that the load generator does not check.
+    pub fn all_files(&self) -> [(&'static str, &str); 6] {
+        let [hosts, component, app, service] = self.files();
+        [("etc-hosts", &self.hosts), hosts, component, ("members", &self.table), app, service]
     }
 }
 

@@ -15,26 +15,31 @@ use crate::documents::{Arrivals, version_of};
 use crate::rig::{self, Process};
 
 const ADDRESS: &str = "127.0.0.1:2379";
-const KEY: &[u8] = b"service.json";
 
 pub struct Etcd {
-    writer: Connection,
     _process: Process,
     _dir: TempDir,
 }
 
+/// Writes one key.
+pub struct Writer(Connection, &'static str);
+
 impl Etcd {
-    pub fn start() -> Result<(Self, Arrivals)> {
+    pub fn start() -> Result<Self> {
         let dir = rig::scratch()?;
         let mut command = Command::new("etcd");
         command.arg("--data-dir").arg(dir.path().join("data")).stdout(Stdio::null()).stderr(Stdio::null());
-        let process = Process(command.spawn().context("cannot run etcd")?);
-        let writer = rig::wait_until("etcd", || Connection::open().ok())?;
-        let mut etcd = Self { writer, _process: process, _dir: dir };
-        etcd.put("{}")?;
+        Ok(Self { _process: Process(command.spawn().context("cannot run etcd")?), _dir: dir })
+    }
+
+    /// A key's writer, and what its watcher hears.
+    pub fn key(&self, key: &'static str) -> Result<(Writer, Arrivals)> {
+        let mut writer = Writer(rig::wait_until("etcd", || Connection::open().ok())?, key);
+        writer.put("{}")?;
 
         let mut watcher = Connection::open()?;
-        let (requests, mut events) = watcher.call("Watch/Watch", &field(1, &field(1, KEY)), false)?;
+        let (requests, mut events) =
+            watcher.call("Watch/Watch", &field(1, &field(1, key.as_bytes())), false)?;
         // The first message says that the watch exists.
         watcher.message(&mut events)?;
         let (arrived, arrivals) = mpsc::channel();
@@ -46,13 +51,18 @@ impl Etcd {
                 arrived.send((version_of(&event), at))?;
             }
         });
-        Ok((etcd, arrivals))
+        Ok((writer, arrivals))
     }
+}
 
+impl Writer {
     pub fn put(&mut self, value: &str) -> Result<()> {
-        let (_, mut reply) =
-            self.writer.call("KV/Put", &[field(1, KEY), field(2, value.as_bytes())].concat(), true)?;
-        self.writer.message(&mut reply).map(drop)
+        let (_, mut reply) = self.0.call(
+            "KV/Put",
+            &[field(1, self.1.as_bytes()), field(2, value.as_bytes())].concat(),
+            true,
+        )?;
+        self.0.message(&mut reply).map(drop)
     }
 }
 

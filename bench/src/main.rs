@@ -1,21 +1,28 @@
 //! Benchmarks, each beside its peers in one run, and the load generator that the tests use.
 
 mod baseline;
+mod cluster;
+mod cluster_probes;
 mod documents;
 mod etcd;
 mod fanout;
+mod fleet;
 mod greedy_user;
 mod idle;
+mod joins;
 mod limits;
 mod load;
 mod members;
 mod neighbours;
+mod old_watches;
 mod publish;
 mod read;
 mod reload;
+mod replication;
 mod report;
 mod rig;
 mod scale;
+mod stand_in_yarn;
 mod start;
 
 use std::path::{Path, PathBuf};
@@ -32,9 +39,15 @@ type Benchmark = fn(&Path, &mut Report) -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("read", read::run),
     ("publish", publish::run),
+    ("busy", publish::under_load),
+    ("old-watches", old_watches::run),
     ("fanout", fanout::run),
     ("applications", scale::applications),
     ("containers", scale::containers),
+    ("node-wide", scale::node_wide),
+    ("replication", replication::run),
+    ("joins", joins::run),
+    ("fleet", fleet::run),
     ("idle", idle::run),
     ("recovery", scale::recovery),
     ("reload", reload::run),

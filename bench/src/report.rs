@@ -46,6 +46,7 @@ impl From<Duration> for Figure {
 impl Display for Figure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (*self, self.value()) {
+            (Self::Bytes(..=0xf_ffff), bytes) => write!(f, "{:.1} KiB", bytes / 1024.0),
             (Self::Bytes(_), bytes) => write!(f, "{:.1} MiB", bytes / f64::from(1 << 20)),
             (_, seconds) if seconds < 1e-4 => write!(f, "{:.1} µs", seconds * 1e6),
             (_, seconds) if seconds < 1e-3 => write!(f, "{:.0} µs", seconds * 1e6),
@@ -92,7 +93,10 @@ impl Report {
         if self.rows.is_empty() {
             println!("| what | yarn-sysfs | beside | ratio | target |\n|---|---|---|---|---|");
         }
-        let ratio = row.ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default();
+        let ratio = row
+            .ratio
+            .map(|ratio| format!("{ratio:.0$}×", if ratio < 0.01 { 4 } else { 2 }))
+            .unwrap_or_default();
         let verdict = row.met.map_or("", |met| if met { ": met" } else { ": **missed**" });
         println!("| {} | {} | {} | {ratio} | {}{verdict} |", row.what, row.ours, row.beside, row.target);
         self.rows.push(row);

@@ -43,6 +43,10 @@ pub fn wait_until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> Result
     bail!("gave up waiting for {what}")
 }
 
+pub fn cores() -> Result<u32> {
+    Ok(std::thread::available_parallelism()?.get() as u32)
+}
+
 /// Runs a command that must succeed, and returns what it printed.
 pub fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
@@ -94,8 +98,7 @@ impl Drop for Mount {
 
 pub struct Daemon {
     // Dropped before the directory that it runs in.
-    _process: Process,
-    /// Its own copy.
+    process: Option<Process>,
     pub binary: PathBuf,
     pub dir: PathBuf,
     pub client: Client,
@@ -103,26 +106,43 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// `config` is TOML text.
+    /// `config` is TOML text. With a copy of the binary of its own, its PSS shares nothing with other daemons.
     pub fn start(binary: &Path, config: &str) -> Result<Self> {
         let scratch = scratch()?;
-        let [dir, copy, config_file, log] =
-            ["d", "yarn-sysfs", "config.toml", "log"].map(|name| scratch.path().join(name));
-        // With a copy of its own, its PSS shares nothing with other daemons.
+        let copy = scratch.path().join("yarn-sysfs");
         fs::copy(binary, &copy).with_context(|| format!("cannot copy {}", binary.display()))?;
-        fs::write(&config_file, config)?;
-        let mut command = Command::new(&copy);
-        command
-            .arg("daemon")
-            .arg("--dir")
-            .arg(&dir)
-            .arg("--config")
-            .arg(config_file)
-            .stderr(File::create(&log)?);
+        Self::start_in(scratch, &copy, config)
+    }
+
+    pub fn start_in(scratch: TempDir, binary: &Path, config: &str) -> Result<Self> {
+        fs::write(scratch.path().join("config.toml"), config)?;
+        let (dir, process) = (scratch.path().join("d"), Some(Self::spawn(scratch.path(), binary)?));
+        Ok(Self { process, binary: binary.into(), client: Client::new(&dir), dir, scratch })
+    }
+
+    /// Returns once it answers.
+    fn spawn(scratch: &Path, binary: &Path) -> Result<Process> {
+        let [dir, config, log] = ["d", "config.toml", "log"].map(|name| scratch.join(name));
+        let mut command = Command::new(binary);
+        command.arg("daemon").arg("--dir").arg(&dir).arg("--config").arg(config).stderr(File::create(&log)?);
         let (process, client) = (Process(command.spawn()?), Client::new(&dir));
-        wait_until("the daemon", || client.status().ok())
+        wait_until("the daemon", || client.handshake().ok())
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
-        Ok(Self { _process: process, binary: copy, dir, client, scratch })
+        Ok(process)
+    }
+
+    /// Stops it, and returns how long the next start takes.
+    pub fn restart(&mut self) -> Result<Duration> {
+        self.process = None;
+        let started = Instant::now();
+        self.process = Some(Self::spawn(self.scratch.path(), &self.binary)?);
+        self.client = Client::new(&self.dir);
+        Ok(started.elapsed())
+    }
+
+    /// Of all its processes.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.pids()?.into_iter().map(cpu_time).sum()
     }
 
     /// Adds the application if need be.
@@ -179,4 +199,9 @@ pub fn pss(pid: u32) -> Result<u64> {
 
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?.into())
+}
+
+/// The last release's binary, which `bench/run` builds.
+pub fn released() -> Result<PathBuf> {
+    Ok(std::env::var_os("YARN_SYSFS_RELEASED").context("YARN_SYSFS_RELEASED names no binary")?.into())
 }

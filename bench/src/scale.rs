@@ -7,21 +7,26 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use yarn_sysfs_client::AppId;
+use yarn_sysfs_client::{AppId, Method};
 
 use crate::documents::Version;
 use crate::publish;
-use crate::report::{Figure, Report, interleave, percentile};
+use crate::report::{Figure, Report, Trial, interleave, percentile};
 use crate::rig::{self, Daemon};
 
 const DOCUMENT_BYTES: usize = 64 << 10;
+const SERVICES: u64 = 50;
 
 fn node_with(binary: &Path, apps: u64) -> Result<Daemon> {
+    node_of(binary, apps, DOCUMENT_BYTES)
+}
+
+fn node_of(binary: &Path, apps: u64, document_bytes: usize) -> Result<Daemon> {
     let daemon = Daemon::start(binary, "")?;
     for index in 0..apps {
         daemon.client.publish(
             &format!("app{index}").parse()?,
-            Version::sized(0, DOCUMENT_BYTES).document.as_bytes(),
+            Version::sized(0, document_bytes).document.as_bytes(),
             None,
         )?;
     }
@@ -69,17 +74,64 @@ pub fn applications(binary: &Path, report: &mut Report) -> Result<()> {
 
 pub fn containers(binary: &Path, report: &mut Report) -> Result<()> {
     let daemons = [node_with(binary, 0)?, node_with(binary, 0)?];
-    for daemon in &daemons {
-        // Empty, or replacing it would hide most of what the smaller service adds.
-        daemon.client.publish(&"app0".parse()?, b"{}", None)?;
-    }
-    let before = [daemons[0].unreclaimable_memory()?, daemons[1].unreclaimable_memory()?];
     let [at_500, at_5000] = latencies([&daemons[0], &daemons[1]], [(500, 0), (5000, 0)], 200)?;
     report.compare("publish of 5,000 containers, p50", at_5000, "of 500", at_500, Some(10.0));
-    let growth = |side: usize| {
-        daemons[side].unreclaimable_memory().map(|now| Figure::Bytes(now.saturating_sub(before[side])))
+    // One small service fits in the heap's slack, and would add nothing.
+    let growth = |daemon: &Daemon, containers| {
+        let (before, document) = (daemon.unreclaimable_memory()?, Version::new(0, containers, 0).document);
+        for index in 1..=SERVICES {
+            daemon.client.publish(&format!("app{index}").parse()?, document.as_bytes(), None)?;
+        }
+        anyhow::Ok(Figure::Bytes(daemon.unreclaimable_memory()?.saturating_sub(before) / SERVICES))
     };
-    report.compare("added memory, 5,000 containers", growth(1)?, "500", growth(0)?, Some(10.0));
+    let [small, large] = [growth(&daemons[0], 500)?, growth(&daemons[1], 5000)?];
+    report.compare("memory for each service of 5,000 containers", large, "of 500", small, Some(10.0));
+    Ok(())
+}
+
+/// A drain changes `node.json` in every view. A cold start makes every view from the disk.
+pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
+    let released =
+        rig::released().inspect_err(|error| report.note("start beside 0.1.0", format!("not run: {error:#}")));
+    let sizes =
+        [(binary, 1000), (binary, 10_000)].into_iter().chain(released.iter().map(|it| (&**it, 10_000)));
+    let start = |(binary, apps)| node_of(binary, apps, 4 << 10).map(|daemon| (daemon, apps));
+    let mut daemons = sizes.map(start).collect::<Result<Vec<_>>>()?;
+    fn node_file(daemon: &Daemon, index: u64) -> std::io::Result<String> {
+        std::fs::read_to_string(daemon.dir.join(format!("fs/apps/app{index}/sysfs/node.json")))
+    }
+    let change = |(daemon, apps): &(Daemon, u64), method, state| {
+        let started = Instant::now();
+        daemon.client.call_raw(method, "/v1/drain", b"{}")?;
+        // The last by name is the last to change.
+        let has_it = |index| node_file(daemon, index).is_ok_and(|file| file.contains(state));
+        rig::wait_until("the last view", || has_it(apps - 1).then_some(()))?;
+        let time = started.elapsed();
+        rig::wait_until("every view", || (0..*apps).all(has_it).then_some(time))
+    };
+    let both_ways = |node| -> Trial {
+        Box::new(move || {
+            Ok((change(node, Method::Post, "draining")? + change(node, Method::Delete, "running")?) / 2)
+        })
+    };
+    let changes = interleave(3, &mut [both_ways(&daemons[0]), both_ways(&daemons[1])])?;
+    let [small, large] = [0, 1].map(|side| percentile(&changes[side], 50));
+    report.compare("a node-wide change, 10,000 applications", large, "1,000", small, Some(10.0));
+
+    let mut restarts: Vec<_> = daemons
+        .iter_mut()
+        .map(|(daemon, apps)| -> Trial {
+            Box::new(move || {
+                let time = daemon.restart()?;
+                (0..*apps).try_for_each(|index| node_file(daemon, index).map(drop))?;
+                Ok(time)
+            })
+        })
+        .collect();
+    let starts: Vec<_> = interleave(3, &mut restarts)?.iter().map(|times| percentile(times, 50)).collect();
+    let what = "a cold start, 10,000 applications";
+    report.compare(what, starts[1], "1,000", starts[0], Some(10.0));
+    starts.get(2).into_iter().for_each(|old| report.compare(what, starts[1], "0.1.0", *old, Some(0.33)));
     Ok(())
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::{oneshot, watch};
 use yarn_sysfs_base::task::Tasks;
-use yarn_sysfs_base::tuning;
 use yarn_sysfs_supervisor::{ChildContext, Command, Resource};
 use yarn_sysfs_tree::Announcer;
 
@@ -17,10 +16,8 @@ use crate::{Extensions, api, metrics};
 pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .on_thread_start(tuning::wake_promptly)
         .thread_keep_alive(Duration::from_secs(5))
         .build()?;
-    tuning::wake_promptly();
     let outcome = runtime.block_on(async {
         let config = context.sources.config()?;
         let announcer = Announcer::new(context.take(Resource::WritableMount)?, config.dirs().tree_socket());

@@ -19,6 +19,7 @@ use yarn_sysfs_supervisor::Settings;
 use yarn_sysfs_yarn::Yarn;
 use yarn_sysfs_yarn::replication::{self, Cluster};
 
+const PACKAGE_CONFIG: &str = "/etc/yarn-sysfs/config.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const SERVICE_ENV: &str = "/aux_services/env";
 
@@ -37,6 +38,12 @@ pub struct Flags {
     /// Also serve the API on TCP, to holders of a cluster token
     #[arg(long, env = "YARN_SYSFS_LISTEN", value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
+}
+
+/// The package's config file, if `dirs` are the package's and the caller may read it.
+pub fn of_package(dirs: &Dirs) -> Option<PathBuf> {
+    Some(PACKAGE_CONFIG.into())
+        .filter(|file: &PathBuf| dirs.is_default() && std::fs::File::open(file).is_ok())
 }
 
 /// Everything that a [`Config`] is made from.
@@ -70,6 +77,9 @@ pub struct Config {
     /// Keys that this release does not know. They are no error, so that going back a release works.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// Those that were laid over the file.
+    #[serde(skip)]
+    pub flags: Flags,
 }
 
 #[derive(Debug, Deserialize)]
@@ -104,6 +114,7 @@ impl Sources {
         config.hadoop_conf = self.flags.hadoop_conf.clone().or(config.hadoop_conf);
         config.listen = self.flags.listen.or(config.listen);
         config.aux_services.manifest = self.flags.manifest.clone().or(config.aux_services.manifest);
+        config.flags = self.flags.clone();
         Ok(config)
     }
 }

@@ -26,6 +26,8 @@ use yarn_sysfs_yarn::replication::Cluster;
 pub struct Daemon {
     pub config: Config,
     pub dirs: Dirs,
+    /// The major and minor number of the mounted tree.
+    pub tree_device: (u32, u32),
     pub store: Store,
     pub node: Node,
     pub containers: Containers,
@@ -53,6 +55,7 @@ impl Daemon {
         tasks: &Tasks,
     ) -> Result<Arc<Self>> {
         let dirs = config.dirs();
+        let tree_device = announcer.device()?;
         let store = Store::open_with_spare(&dirs.state, Some(&dirs.unsaved()))?;
         let node = Node::open(config.host_name(), config.limits, store.clone(), announcer).await?;
         let yarn = config.open_yarn()?;
@@ -85,6 +88,7 @@ impl Daemon {
         Ok(Arc::new(Self {
             config,
             dirs,
+            tree_device,
             store,
             node,
             containers,

@@ -9,12 +9,15 @@ import os
 import random
 import signal
 import statistics
+import subprocess
 import threading
 
 import pytest
 
-from rigs import BIN, wait_until
+from rigs import BIN, run, wait_until
 from rigs.documents import service
+from rigs.fake_yarn import NodeManager, ResourceManager, app_id, container_id, write_site
+from rigs.kerberos import REALM, Gate, Kdc
 from rigs.load import holdings, under_load
 
 SECONDS = float(os.environ.get("SOAK_MINUTES", 30)) * 60
@@ -32,11 +35,56 @@ SLACK = {
 FOLLOWER = 'touch "$AUX_SERVICE_READY_FILE"; exec tail -F "$AUX_SERVICE_EVENTS" >/dev/null'
 
 
+class KerberizedYarn:
+    """Stand-ins for a ResourceManager and two NodeManagers, which demand tickets of a real KDC."""
+
+    def __init__(self, directory, cleanup):
+        self.dir, self.kdc, self.keys = directory, Kdc(directory), directory / "keys"
+        run(BIN, "token", "create", self.keys)
+        for principal in ["yarn", "HTTP/127.0.0.1"]:
+            self.kdc.admin("addprinc", "-randkey", principal)
+            self.kdc.new_key(principal, directory / f"{principal[:4]}.keytab")
+        self.kdc.start()
+        cleanup.callback(self.kdc.stop)
+        self.rm, self.managers = ResourceManager(), [NodeManager(f"127.0.1.{number}") for number in (1, 2)]
+        self.gates = [Gate(server.route, directory / "HTTP.keytab") for server in (*self.managers, self.rm)]
+        for server in (self.rm, *self.managers, *self.gates):
+            cleanup.callback(server.close)
+
+    def site(self, number):
+        properties = {
+            "hadoop.security.authentication": "kerberos",
+            "yarn.nodemanager.principal": f"yarn@{REALM}",
+            "yarn.nodemanager.keytab": self.dir / "yarn.keytab",
+            "yarn.nodemanager.webapp.address": self.gates[number].address,
+            "yarn.resourcemanager.webapp.address": self.gates[-1].address,
+        }
+        return write_site(self.dir / f"conf{number}", properties)
+
+
+def is_shown(path, is_right):
+    with contextlib.suppress(OSError):
+        return is_right(path.read_text())
+
+
 class Soak:
-    def __init__(self, make_daemon, manifest, port):
-        self.manifest, self.port = manifest, port
+    def __init__(self, make_daemon, yarn, number):
+        self.yarn, self.number, self.manager = yarn, number, yarn.managers[number]
+        self.manifest = manifest = yarn.dir / f"manifest{number}.json"
+        self.port = port = 9464 + number
         self.write_manifest([])
-        self.daemon = make_daemon("[aux_services]\ndrain_timeout = 0", ["--manifest", manifest])
+        config = f'aux_services.drain_timeout = 0\ncluster.token_file = "{yarn.keys}"\n'
+        config += 'yarn.container_user = "root"'
+        flags = [
+            "--manifest",
+            manifest,
+            "--hadoop-conf",
+            yarn.site(number),
+            "--listen",
+            f"{self.manager.host}:8051",
+        ]
+        self.daemon = make_daemon(config, flags, env={"KRB5_CONFIG": str(yarn.kdc.config)})
+        self.peer = None
         self.document = manifest.with_suffix(".service")
         self.document.write_bytes(service(web=3))
         self.done, self.samples, self.rng = collections.Counter(), [], random.Random(port)
@@ -62,6 +110,33 @@ class Soak:
         follower = {"name": "follower", "launch_command": FOLLOWER, "readiness_check": {"type": "FILE"}}
         self.write_manifest([entry | {"version": str(number)} for entry in [metrics, follower]])
         wait_until(lambda: self.running_versions() == [str(number)] * 2, 90)
+
+    def application(self, round):
+        """One that this daemon leads and the other follows, with documents and a member."""
+        number = 2 * round + self.number + 1
+        app, ours, theirs = app_id(number), self.daemon, self.peer.daemon
+        self.yarn.rm.run(number, self.manager)
+        self.manager.run(number, container_id(number))
+        self.peer.manager.run(number, container_id(number, sequence=2))
+        try:
+            wait_until(lambda: all((it.view(app) / "members").exists() for it in (ours, theirs)), 90)
+            for count in range(100, 104):
+                ours.cli("publish", app, "-", input=(document := service(web=count)))
+                wait_until(
+                    lambda d=document: is_shown(theirs.view(app) / "service.json", d.decode().__eq__), 90
+                )
+            # A kill can cut a join off, and `run` then fails.
+            member = theirs.command("run", "--app", app, "--component", "db", "--", "cat")
+            with subprocess.Popen(member, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as joined:
+                wait_until(lambda: joined.poll() or is_shown(ours.view(app) / "components/db", bool), 90)
+            self.done["members"] += joined.returncode == 0
+            wait_until(lambda: is_shown(ours.view(app) / "members", lambda table: "db-0" not in table), 90)
+        finally:
+            for server in (self.yarn.rm, *self.yarn.managers):
+                del server.apps[app]
+        for gate in self.yarn.gates:
+            gate.cookies.clear()
+        wait_until(lambda: not any(it.view(app).exists() for it in (ours, theirs)), 90)
 
     def kill(self, _):
         with contextlib.suppress(OSError, KeyError):
@@ -96,18 +171,25 @@ class Soak:
         wait_until(lambda: self.running_versions() == [])
 
 
+@pytest.fixture
+def yarn(scratch):
+    with contextlib.ExitStack() as cleanup:
+        yield KerberizedYarn(scratch, cleanup)
+
+
 @pytest.mark.long
 @pytest.mark.timeout(SECONDS + 600)
-def test_nothing_grows(make_daemon, scratch):
+def test_nothing_grows(make_daemon, yarn):
     # A restart would hide a leak in a process, so a second daemon has the same work and no restarts.
-    restarted, calm = (Soak(make_daemon, scratch / f"manifest{port}.json", port) for port in [9464, 9465])
-    work = {"container": 0.5, "reload": 5, "sample": SECONDS / SAMPLES}
+    restarted, calm = (Soak(make_daemon, yarn, number) for number in range(2))
+    restarted.peer, calm.peer = calm, restarted
+    work = {"container": 0.5, "reload": 5, "application": 1, "sample": SECONDS / SAMPLES}
     plans, is_over = {restarted: work | {"kill": 3, "upgrade": 20}, calm: work}, threading.Event()
     with contextlib.ExitStack() as stack:
         reports = [stack.enter_context(under_load(soak.daemon, "--pause", 30_000)) for soak in plans]
         for soak in plans:
             stack.callback(soak.end)
-        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(8))
+        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(10))
         stack.callback(is_over.set)
         jobs = [
             pool.submit(soak.repeat, *job, is_over) for soak, plan in plans.items() for job in plan.items()
@@ -115,8 +197,12 @@ def test_nothing_grows(make_daemon, scratch):
         assert [job.result() for job in concurrent.futures.wait(jobs, SECONDS, "FIRST_EXCEPTION").done] == []
     for soak in plans:
         print(soak.done, *(soak.medians(quarter) for quarter in range(4)), sep="\n")
+    logins = sum(len(gate.logins) for gate in yarn.gates)
+    print(f"{logins} logins with Kerberos")
+    assert logins > calm.done["application"]
     for (soak, plan), report in zip(plans.items(), reports, strict=True):
-        assert report["faults"] == {} and set(soak.done) == set(plan)
+        assert report["faults"] == {} and set(soak.done) == {*plan, "members"}
+        assert soak.done["members"] > 0.9 * soak.done["application"]
         early, late = soak.medians(1), soak.medians(3)
         assert {key: late[key] - early[key] for key in SLACK if late[key] > early[key] + SLACK[key]} == {}
     assert [process["restarts"] for process in calm.daemon.status()["processes"]] == [0, 0, 0]

@@ -2,20 +2,17 @@
 
 import json
 import os
-import re
 import shutil
 
 import pytest
 
-from rigs import BIN, ROOT, TARGET, is_alive, require, run, setuid, wait_until
+from rigs import BIN, is_alive, released_binary, run, setuid, wait_until
 from rigs.aux_services import ask, free_port, server
 from rigs.containers import VIEW, made_for, require_v1, running, show
 from rigs.documents import service
 from rigs.inotify import Watch
 from rigs.load import under_load
 
-COMMIT = re.search(r"^commit=(\w+)$", (ROOT / "tests/build-released").read_text(), re.MULTILINE)[1]
-RELEASED = TARGET.parent / "released" / COMMIT / "debug" / "yarn-sysfs"
 # Prints each version of the document that it finds, and whatever goes wrong.
 READER = f"""
 trap 'exit 7' TERM
@@ -30,9 +27,8 @@ done
 
 @pytest.fixture
 def released():
-    require(RELEASED.exists(), f"{RELEASED} is not built; run tests/build-released")
     require_v1()
-    return RELEASED
+    return released_binary()
 
 
 def move_to(daemon, binary):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -27,6 +28,13 @@ def require(condition, reason):
 def require_programs(*names):
     for name in names:
         require(shutil.which(name), f"{name} is not installed; run tests/setup")
+
+
+def released_binary():
+    commit = re.search(r"^commit=(\w+)$", (ROOT / "tests/build-released").read_text(), re.MULTILINE)[1]
+    binary = TARGET.parent / "released" / commit / "debug" / "yarn-sysfs"
+    require(binary.exists(), f"{binary} is not built; run tests/build-released")
+    return binary
 
 
 def wait_until(probe, timeout=30, pause=0.02):

@@ -33,7 +33,7 @@ class Server:
     def __init__(self, host):
         self.fault = None
         self.paths = []
-        self.posted = None
+        self.local = threading.local()
         owner = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -51,7 +51,7 @@ class Server:
                 self.wfile.write(body)
 
             def do_POST(self):
-                owner.posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                owner.local.posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 self.do_GET()
 
             def log_message(self, *_):
@@ -61,6 +61,11 @@ class Server:
         self.host = host
         self.address = f"{host}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    @property
+    def posted(self):
+        """The body of the request that is being answered."""
+        return self.local.posted
 
     def close(self):
         self._server.shutdown()
@@ -94,7 +99,24 @@ class ResourceManager(Server):
     def __init__(self):
         self.apps = {}
         self.services = {}
+        self.nodes = {}
         super().__init__("127.0.0.1")
+
+    def register(self, host, **fields):
+        """Lists an empty node, and returns its entry."""
+        self.nodes[f"{host}:45454"] = {
+            "id": f"{host}:45454",
+            "nodeHostName": host,
+            "rack": "/default-rack",
+            "state": "RUNNING",
+            "version": "3.4.2",
+            "numContainers": 0,
+            "usedMemoryMB": 0,
+            "usedVirtualCores": 0,
+            "availMemoryMB": 8192,
+            "totalResource": {"memory": 8192, "vCores": 8},
+        } | fields
+        return self.nodes[f"{host}:45454"]
 
     def run(self, number, node, attempt=1, port=7000, **fields):
         self.apps[app_id(number)] = {
@@ -113,7 +135,16 @@ class ResourceManager(Server):
             answer = self.services[last]
             return answer() if callable(answer) else answer
         if last == "metrics":
-            return 200, {"clusterMetrics": {}}
+            counts = ["appsPending", "appsRunning", "activeNodes", "decommissioningNodes", "totalMB"]
+            return 200, {"clusterMetrics": dict.fromkeys([*counts, "totalVirtualCores"], 0)}
         if last == "apps":
             return 200, {"apps": {"app": list(self.apps.values())}}
+        if last == "nodes":
+            return 200, {"nodes": {"node": list(self.nodes.values())}}
+        if last == "resource":
+            size = self.posted["resource"]
+            self.nodes[path.split("/")[-2]] |= {"totalResource": size, "availMemoryMB": size["memory"]}
+            return 200, {}
+        if last in self.nodes:
+            return 200, {"node": self.nodes[last]}
         return (200, {"app": self.apps[last]}) if last in self.apps else NOT_FOUND

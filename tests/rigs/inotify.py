@@ -20,11 +20,15 @@ libc = ctypes.CDLL(None, use_errno=True)
 class Watch:
     def __init__(self, *paths):
         self.descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        self.paths = {}
+        self.names = {}
         for path in paths:
-            watch = libc.inotify_add_watch(self.descriptor, bytes(path), sum(MASKS.values()))
-            assert watch > 0, os.strerror(ctypes.get_errno())
-            self.paths[watch] = path
+            self.add(path, path.name)
+
+    def add(self, path, name):
+        """Events of the watched file itself come under `name`."""
+        watch = libc.inotify_add_watch(self.descriptor, bytes(path), sum(MASKS.values()))
+        assert watch > 0, os.strerror(ctypes.get_errno())
+        self.names[watch] = name
 
     def __enter__(self):
         return self
@@ -42,5 +46,5 @@ class Watch:
         while data:
             watch, mask, _, length = struct.unpack_from("iIII", data)
             name, data = data[16 : 16 + length].rstrip(b"\0").decode(), data[16 + length :]
-            found += [(kind, name or self.paths[watch].name) for kind, bit in MASKS.items() if mask & bit]
+            found += [(kind, name or self.names[watch]) for kind, bit in MASKS.items() if mask & bit]
         return found

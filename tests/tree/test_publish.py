@@ -240,6 +240,12 @@ def test_derived_files_change_first_and_equal_content_raises_nothing(daemon):
         daemon.publish("shop", service(2, web=2))
         assert {name for _, name in watch.events()} == {"app.json", "service.json"}
 
+        # The events of files that nobody has read come last.
+        (view / "members").read_text()
+        daemon.publish("shop", service(web=3))
+        names = ["members", "service.json", "hosts", "web", "app.json"]
+        assert watch.events() == [(kind, name) for name in names for kind in kinds]
+
 
 def test_mtime_rises_by_a_millisecond_or_more_with_each_version(daemon):
     times = []

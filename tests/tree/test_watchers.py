@@ -1,11 +1,14 @@
 """Unmodified programs hear of each update, through a read-only bind as in a container."""
 
+import concurrent.futures
 import contextlib
 import itertools
 import json
 import os
+import random
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -140,6 +143,43 @@ def test_a_watcher_that_holds_its_file_open_past_the_limit_is_never_left_in_sile
                 # Some kernels end the watch at once, and others when the file is closed.
                 assert "close_write" in events or "delete_self" in heard, version
         assert "delete_self" in heard + [kind for kind, _ in watch.events()]
+
+
+@pytest.mark.parametrize("killed", [None, "server", "agent"])
+def test_hundreds_of_watches_each_begun_at_another_version_all_hear(daemon, killed):
+    file, heard = daemon.view("shop") / "service.json", set()
+    with Watch() as watch:
+        for version in range(200):
+            daemon.publish("shop", service(version))
+            watch.add(file, name=version)
+
+        def all_have_heard():
+            heard.update(name for kind, name in watch.events() if kind == "close_write")
+            return len(heard) == 200
+
+        # The backlog may still be at work on the last of those versions.
+        while time.sleep(0.3) or watch.events():
+            pass
+        daemon.publish("shop", service("last"))
+        if killed:
+            daemon.kill(killed)
+        wait_until(all_have_heard)
+    wait_until(lambda: daemon.publish("shop", service(time.time())) and os.statvfs(file).f_files < 50)
+
+
+def test_files_that_are_seldom_read_are_current_when_service_json_is_heard_of(daemon, view):
+    rng, names = random.Random(1), ["hosts", "members", "components/web", "app.json"]
+    daemon.publish("shop", service(web=1))
+    with Watch(view) as watch, concurrent.futures.ThreadPoolExecutor() as pool:
+        for count in range(2, 200):
+            published = pool.submit(daemon.publish, "shop", service(web=count))
+            # Some reads land during the announcement, and must not leave an old version cached.
+            while ("close_write", "service.json") not in watch.events():
+                if rng.random() < 0.002:
+                    (view / rng.choice(names)).read_text()
+            for name in rng.sample(names, rng.randrange(2)):
+                assert f"web-{count - 1}.example" in (view / name).read_text(), name
+            published.result()
 
 
 def test_a_bind_of_one_file_keeps_one_whole_version(daemon, view, scratch):

@@ -37,9 +37,6 @@ class Scheduler(ResourceManager):
             case ["nodes", _, "resource"]:
                 self.size = self.posted["resource"]
                 return 200, {}
-            case ["metrics"]:
-                counts = ["appsPending", "appsRunning", "activeNodes", "decommissioningNodes", "totalMB"]
-                return 200, {"clusterMetrics": dict.fromkeys([*counts, "totalVirtualCores"], 0)}
         return super().route(path)
 
 

@@ -7,6 +7,7 @@ pub mod containers;
 pub mod drain;
 pub mod health;
 pub mod members;
+pub mod summary;
 pub mod yarn;
 
 use serde::{Deserialize, Serialize};

@@ -21,18 +21,21 @@ pub(super) fn routes() -> Routes {
 /// Whether the daemon answers, and its tree is mounted
 #[utoipa::path(get, path = "/v1/health", responses((status = OK, body = Health)))]
 pub async fn get_health(State(daemon): State<Arc<Daemon>>) -> Response {
-    let mount = daemon.dirs.mount();
-    let fault = match mount_table::is_on_tree(&mount) {
-        Ok(true) => None,
-        Ok(false) => {
-            Some(format!("{} has been unmounted; stop the daemon and start it again", mount.display()))
-        }
-        Err(error) => Some(format!("cannot find out whether {} is mounted: {error}", mount.display())),
-    };
-    if let Some(why) = fault {
+    if let Some(why) = mount_fault(&daemon) {
         return unavailable(codes::UNAVAILABLE, why);
     }
     Json(Health { release: crate::release().into(), follows_yarn: daemon.yarn.is_attached() }).into_response()
+}
+
+pub(super) fn mount_fault(daemon: &Daemon) -> Option<String> {
+    let mount = daemon.dirs.mount();
+    match mount_table::cached_status(rustix::fs::CWD, &mount) {
+        Ok(found) if (found.stx_dev_major, found.stx_dev_minor) == daemon.tree_device => None,
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Some(format!("cannot find out whether {} is mounted: {error}", mount.display()))
+        }
+        _ => Some(format!("{} has been unmounted; stop the daemon and start it again", mount.display())),
+    }
 }
 
 /// Whether the daemon is healthy, and the node takes new containers

@@ -7,13 +7,15 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_node::Caller;
 use yarn_sysfs_yarn::replication::protocol::{Announcement, News, NewsRequest, Report, ReportReply};
 use yarn_sysfs_yarn::replication::{AcceptError, Leader, LeaderError};
 
-use super::{ApiError, Body, Identified, Path, Routes};
+use super::{ApiError, Body, Identified, Path, Query, Routes};
 use crate::daemon::Daemon;
 
 pub fn routes() -> Routes {
@@ -55,17 +57,24 @@ async fn peer_news(
     Ok(json(leader.news(&request, daemon.handover.begun()).await?))
 }
 
-/// A YARN application's present document, byte for byte
+#[derive(Deserialize, IntoParams)]
+struct WantedVersion {
+    /// Of a recent version. Without it, or if that has been forgotten, the reply is the present one.
+    digest: Option<String>,
+}
+
+/// A YARN application's document, byte for byte
 #[utoipa::path(
-    get, path = "/v1/peer/apps/{app}/document", params(("app" = String, Path)),
+    get, path = "/v1/peer/apps/{app}/document", params(("app" = String, Path), WantedVersion),
     responses((status = OK, body = Object))
 )]
 async fn peer_document(
     State(daemon): State<Arc<Daemon>>,
     Identified(caller): Identified,
     Path(id): Path<ApplicationId>,
+    Query(wanted): Query<WantedVersion>,
 ) -> Result<impl IntoResponse, ApiError> {
-    Ok(json(admit(&daemon, caller)?.document(id).await?))
+    Ok(json(admit(&daemon, caller)?.document(id, wanted.digest.as_deref()).await?))
 }
 
 /// Tell this node where an application's new master is

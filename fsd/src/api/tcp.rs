@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use tokio::net::TcpListener;
@@ -20,6 +20,20 @@ use yarn_sysfs_yarn::replication::{Cluster, protocol};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Each follower holds one or two, and a large application has one follower on every node.
 const MAX_CONNECTIONS: u64 = 16_384;
+/// A list, so that a new route stays closed until somebody has thought about what it shows.
+const READ_ONLY_ROUTES: [&str; 11] = [
+    "/handshake",
+    "/v1/openapi.json",
+    "/v1/status",
+    "/v1/summary",
+    "/v1/checks",
+    "/v1/metrics",
+    "/v1/health",
+    "/v1/ready",
+    "/v1/drain",
+    "/v1/aux-services",
+    "/ws/v1/node/auxiliaryservices",
+];
 
 pub async fn accept_tcp(listener: TcpListener, cluster: Cluster, mut server: Server) {
     server.router = server.router.layer(middleware::from_fn_with_state(cluster.clone(), authenticate));
@@ -82,6 +96,11 @@ fn check(cluster: &Cluster, request: &Request) -> Result<(), ApiError> {
     match claims.map_err(|error| unauthenticated(error.to_string()))?.scope {
         Scope::Admin => Ok(()),
         Scope::Peer if request.uri().path().starts_with(protocol::PREFIX) => Ok(()),
+        Scope::Read
+            if request.method() == Method::GET && READ_ONLY_ROUTES.contains(&request.uri().path()) =>
+        {
+            Ok(())
+        }
         _ => Err(ApiError::forbidden("the token's scope does not cover this route")),
     }
 }

@@ -13,14 +13,13 @@ use yarn_sysfs_client::wire::containers::DrainStatus;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::{Client, Method};
 
-use super::table::plain;
+use super::table::{first_few, plain};
 use super::{print, print_json, repeat};
 
 const ROUTE: &str = "/v1/drain";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// After the deadline, how long the command waits for a YARN that does not confirm the drain.
 const YARN_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_NAMES: usize = 5;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -171,12 +170,7 @@ fn containers_left(DrainReport { status, yarn_answered, .. }: &DrainReport, now_
 
 /// The first few, in brackets. `--json` has them all.
 fn names(all: &[impl Display]) -> String {
-    let first: Vec<_> = all.iter().take(MAX_NAMES).map(ToString::to_string).collect();
-    match all.len() {
-        0 => String::new(),
-        1..=MAX_NAMES => format!(" ({})", first.join(", ")),
-        _ => format!(" ({}, ...)", first.join(", ")),
-    }
+    if all.is_empty() { String::new() } else { format!(" ({})", first_few(all)) }
 }
 
 /// Those that have been printed.

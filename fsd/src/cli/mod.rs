@@ -2,6 +2,7 @@
 
 mod apps;
 mod aux_services;
+mod check_lines;
 mod cluster;
 mod containers;
 mod daemon;
@@ -14,6 +15,7 @@ mod repeat;
 mod run;
 mod status;
 mod table;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -55,6 +57,8 @@ enum Command {
     #[command(flatten)]
     Cluster(cluster::Command),
     #[command(flatten)]
+    Token(token::Command),
+    #[command(flatten)]
     Operator(operator::Command),
 }
 
@@ -73,6 +77,7 @@ pub fn main(mut extensions: Extensions) -> ExitCode {
             aux_services::run(command, &dirs, &extensions.services)
         }
         Command::Cluster(command) => cluster::run(command, &dirs),
+        Command::Token(command) => token::run(command),
         Command::Operator(command) => operator::run(command, dir, &dirs, Cli::command),
     };
     conclude(outcome)

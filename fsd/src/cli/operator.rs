@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use yarn_sysfs_client::wire::health::{Check, CheckList, Verdict};
+use yarn_sysfs_client::wire::health::{CheckList, Verdict};
 
-use super::table::plain;
+use super::check_lines::describe;
 use super::{print, print_json};
 use crate::config::Flags;
 use crate::{doctor, oci};
@@ -125,16 +125,4 @@ fn completions(shell: clap_complete::Shell, all: &clap::Command) -> Result<Strin
     clap_complete::generate(shell, &mut offered, "yarn-sysfs", &mut script);
     // For bash, clap_complete 4.6 spells the hyphen in the name in two ways, so that no flag would complete.
     Ok(String::from_utf8(script)?.replace("yarn__subcmd__sysfs", "yarn__sysfs"))
-}
-
-fn describe(Check { name, verdict, finding, fix }: &Check) -> String {
-    let verdict = match verdict {
-        Verdict::Ok => "ok",
-        Verdict::Skipped => "skipped",
-        Verdict::Warning => "WARNING",
-        Verdict::Failed => "FAILED",
-        Verdict::Unknown => "unknown",
-    };
-    let fix = fix.as_ref().map(|fix| format!("{:22}fix: {}\n", "", plain(fix))).unwrap_or_default();
-    format!("{verdict:9}{:13}{}\n{fix}", plain(name), plain(finding))
 }

@@ -5,6 +5,14 @@ pub fn plain(value: impl ToString) -> String {
     value.to_string().replace(char::is_control, " ")
 }
 
+/// The first few of a long list.
+pub fn first_few(all: &[impl std::fmt::Display]) -> String {
+    const MOST: usize = 5;
+    let first: Vec<_> = all.iter().take(MOST).map(plain).collect();
+    let rest = all.len().checked_sub(MOST + 1).map(|rest| format!(" and {} more", rest + 1));
+    first.join(", ") + &rest.unwrap_or_default()
+}
+
 /// A value, or `-` for none.
 pub fn cell(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), plain)

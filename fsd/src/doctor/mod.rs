@@ -25,12 +25,11 @@ use yarn_sysfs_client::wire::health::{Check, CheckList};
 
 use topic::Topic;
 
-use crate::config::{Config, Flags, Sources};
+use crate::config::{self, Config, Flags, Sources};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::privileged::Privileged;
 use yarn_sysfs_base::task::off_thread;
 
-const PACKAGE_CONFIG: &str = "/etc/yarn-sysfs/config.toml";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 /// Longer than the daemon waits for YARN and HDFS.
 const CHECKS_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,9 +37,7 @@ const CHECKS_TIMEOUT: Duration = Duration::from_secs(120);
 /// Every check. With `flags`, the set-up that they describe is checked, and not the running daemon's.
 pub fn examine(dir: Option<PathBuf>, mut flags: Flags) -> Result<Vec<Check>> {
     let describes_setup = flags.config.is_some() || flags.manifest.is_some() || flags.hadoop_conf.is_some();
-    if flags.config.is_none() && Dirs::new(dir.as_deref()).is_default() {
-        flags.config = Some(PACKAGE_CONFIG.into()).filter(|file: &PathBuf| std::fs::File::open(file).is_ok());
-    }
+    flags.config = flags.config.or_else(|| config::of_package(&Dirs::new(dir.as_deref())));
     let file = flags.config.clone();
     let config = Sources::read(dir.clone(), flags).and_then(|sources| sources.config());
     let dirs = config.as_ref().map_or_else(|_| Dirs::new(dir.as_deref()), Config::dirs);

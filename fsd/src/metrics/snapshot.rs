@@ -115,6 +115,18 @@ impl Snapshot {
         let serves = |state| matches!(state, AuxServiceState::Running | AuxServiceState::Draining);
         let up = services().map(|(labels, service)| (labels, serves(service.state).into()));
         out.family("service_up", Gauge, "1 while an auxiliary service runs or drains.", up)?;
+        let info = services().map(|(mut labels, service)| {
+            labels.push(("version", service.version.clone().unwrap_or_default()));
+            (labels, 1.0)
+        });
+        out.family("service_info", Gauge, "Always 1. It names the version that a service runs.", info)?;
+        let errors = services().map(|(labels, service)| (labels, service.error.is_some().into()));
+        out.family(
+            "service_error",
+            Gauge,
+            "1 while it is down, or the manifest's version has failed.",
+            errors,
+        )?;
         let restarts = services().map(|(labels, service)| (labels, service.restarts as f64));
         out.family("service_restarts", Counter, "Restarts of this version after a failure.", restarts)
     }

@@ -174,6 +174,16 @@ impl Desired {
         goals.filter(|(_, goal)| matches!(goal, Goal::Run(_))).map(|(name, _)| name).collect()
     }
 
+    /// The manifest's id, and the version of each service that it gives to this node.
+    pub fn wanted(&self) -> (Option<String>, BTreeMap<String, Option<String>>) {
+        let state = lock(&self.state);
+        let versions = self.goals(&state).into_iter().filter_map(|(name, goal)| match goal {
+            Goal::Run(target) => Some((name.to_string(), target.spec.version)),
+            _ => None,
+        });
+        (state.stored.manifest.as_ref().map(Manifest::id), versions.collect())
+    }
+
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {
         let Some(manifest) = &state.stored.manifest else { return BTreeMap::new() };
         plan(manifest, &self.host_name, state.partition.as_deref(), &self.controllers.names())

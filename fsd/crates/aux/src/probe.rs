@@ -1,10 +1,10 @@
-//! Asks HDFS and reads the manifest once, as the daemon would, for `doctor`. `None` means that none is set.
+//! Asks HDFS and reads the manifest once, as the daemon would, for the commands. `None` means that none is set.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::manifest;
+use super::manifest::{self, Manifest};
 use super::storage::{Location, Sink, Storage};
 use crate::config::Config;
 use yarn_sysfs_hadoop::client::HadoopClient;
@@ -33,15 +33,29 @@ pub async fn hdfs(config: &Config, site: Site<'_>) -> Result<Option<String>> {
 
 /// How many services the manifest has.
 pub async fn manifest(config: &Config, site: Site<'_>) -> Result<Option<usize>> {
+    let Some((location, manifest)) = read(config, site).await? else { return Ok(None) };
+    match manifest.refused.first() {
+        Some(refusal) => bail!("{location}: {}", refusal.error),
+        None => Ok(Some(manifest.services.len())),
+    }
+}
+
+/// What a daemon that has this manifest in force gives as its id. A local file may be anybody's copy.
+pub async fn manifest_id(config: &Config, site: Site<'_>) -> Result<Option<String>> {
+    let Some(Location::Local(path)) = Location::of_manifest(config)? else {
+        return Ok(read(config, site).await?.map(|(_, manifest)| manifest.id()));
+    };
+    let parse = || anyhow::Ok(manifest::parse(&std::fs::read(&path)?, config.max_services)?);
+    Ok(Some(parse().with_context(|| path.display().to_string())?.id()))
+}
+
+async fn read(config: &Config, site: Site<'_>) -> Result<Option<(Location, Manifest)>> {
     let Some(location) = Location::of_manifest(config)? else { return Ok(None) };
     let mut bytes = Vec::new();
     let sink = Sink::new(&mut bytes, config.max_manifest_size.0, "max_manifest_size");
     storage(config, site).copy(&location, sink).await.with_context(|| location.to_string())?;
     let manifest = manifest::parse(&bytes, config.max_services).with_context(|| location.to_string())?;
-    match manifest.refused.first() {
-        Some(refusal) => bail!("{location}: {}", refusal.error),
-        None => Ok(Some(manifest.services.len())),
-    }
+    Ok(Some((location, manifest)))
 }
 
 fn storage(config: &Config, site: Site<'_>) -> Storage {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::store::StoreError;
 use yarn_sysfs_client::wire::aux_services::{AuxServicesReport, AuxServicesStatus};
+use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::config::Config;
 use crate::context::AuxContext;
@@ -113,6 +114,13 @@ impl AuxServices {
 
     pub fn status(&self) -> AuxServicesStatus {
         self.report().status
+    }
+
+    /// Adds what a report on the cluster needs to know of the services.
+    pub fn summarize(&self, summary: &mut NodeSummary) {
+        let (manifest_id, wanted_versions) = self.desired.wanted();
+        (summary.manifest_id, summary.wanted_versions) = (manifest_id, Some(wanted_versions));
+        summary.unserved = self.report().unserved;
     }
 
     /// The services that are up, in the shape of Hadoop's REST route.

@@ -4,6 +4,7 @@ pub mod accounts;
 pub mod atomic_file;
 pub mod backoff;
 pub mod dirs;
+pub mod host_name;
 pub mod lease;
 pub mod logging;
 pub mod memory_cap;

@@ -3,12 +3,8 @@
 //! Each is only a hint: where one fails, the daemon is slower or larger, and still right.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
-
 use rustix::process::{Pid, getpid};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-const SLICE: Duration = Duration::from_micros(200);
 
 /// Keeps a thread on one CPU until it is dropped.
 ///
@@ -27,24 +23,6 @@ impl Drop for Pinned {
     fn drop(&mut self) {
         // The main thread is never pinned, so it has the CPUs that the operator allows.
         sched_getaffinity(Some(getpid())).and_then(|allowed| sched_setaffinity(Some(self.0), &allowed)).ok();
-    }
-}
-
-/// Asks for short time slices, with which this thread wakes ahead of busy jobs (Linux 6.12) and gets no more time.
-///
-/// Threads and programs that it starts do not inherit them.
-pub fn wake_promptly() {
-    // SAFETY: all zeros is a valid `sched_attr`, and the kernel is told its size for both calls.
-    unsafe {
-        let mut attributes: libc::sched_attr = std::mem::zeroed();
-        let is_known =
-            libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0;
-        // The reset would also take away a priority that the operator gave.
-        if is_known && attributes.sched_policy == libc::SCHED_OTHER as u32 && attributes.sched_nice >= 0 {
-            attributes.sched_runtime = SLICE.as_nanos() as u64;
-            attributes.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
-            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
-        }
     }
 }
 

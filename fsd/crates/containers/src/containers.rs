@@ -104,6 +104,10 @@ impl Containers {
         self.records().values().map(ContainerRecord::brief).collect()
     }
 
+    pub fn running_count(&self) -> usize {
+        self.records().values().filter(|record| record.is_running()).count()
+    }
+
     /// Tells of each start and end. A receiver that lags should read the list again.
     pub fn subscribe(&self) -> broadcast::Receiver<ContainerInfo> {
         self.0.events.subscribe()

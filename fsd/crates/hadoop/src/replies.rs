@@ -147,6 +147,20 @@ impl RuntimeBeans {
     }
 }
 
+/// A node in the ResourceManager's list. One that has gone has few of the fields.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedNode {
+    pub id: String,
+    pub state: String,
+    pub node_host_name: Option<String>,
+    pub rack: Option<String>,
+    pub version: Option<String>,
+    pub health_report: Option<String>,
+    #[serde(default)]
+    pub num_containers: u32,
+}
+
 #[derive(Deserialize)]
 pub struct Metrics {
     #[serde(rename = "clusterMetrics")]

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use yarn_sysfs_client::ContainerId;
 
 use crate::error::{HttpError, found};
+use crate::replies::ListedNode;
 use crate::request::Request;
 use crate::resource_manager::{ResourceManager, cluster_route};
 use crate::scheduler_replies::{
@@ -35,7 +36,13 @@ impl ResourceManager {
     }
 
     pub async fn running_nodes(&self) -> Result<Vec<NodeReport>, HttpError> {
-        let list = self.json::<NodeList>(cluster_route(&["nodes"]).query("states", "RUNNING")).await?;
+        let list = self.json::<NodeList<_>>(cluster_route(&["nodes"]).query("states", "RUNNING")).await?;
+        Ok(list.nodes.map_or_else(Vec::new, |nodes| nodes.node))
+    }
+
+    /// In every state, those that have gone included.
+    pub async fn all_nodes(&self) -> Result<Vec<ListedNode>, HttpError> {
+        let list = self.json::<NodeList<_>>(cluster_route(&["nodes"])).await?;
         Ok(list.nodes.map_or_else(Vec::new, |nodes| nodes.node))
     }
 

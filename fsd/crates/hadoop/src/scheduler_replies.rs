@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,16 +24,18 @@ pub(crate) struct OneNode {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct NodeList {
+#[serde(bound = "T: DeserializeOwned")]
+pub(crate) struct NodeList<T> {
     /// Naming a function makes the key required, though its value may be null.
     #[serde(deserialize_with = "Option::deserialize")]
-    pub nodes: Option<Nodes>,
+    pub nodes: Option<Nodes<T>>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Nodes {
+#[serde(bound = "T: DeserializeOwned")]
+pub(crate) struct Nodes<T> {
     #[serde(default, deserialize_with = "list")]
-    pub node: Vec<NodeReport>,
+    pub node: Vec<T>,
 }
 
 #[derive(Deserialize)]

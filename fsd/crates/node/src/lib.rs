@@ -13,6 +13,7 @@ mod counters;
 mod document;
 mod drain;
 mod error;
+mod identities;
 mod limits;
 mod locked_app;
 mod membership;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
-use yarn_sysfs_base::store::{DocumentHeader, Extra, PendingWrite, StoredDocument, checksum};
+use yarn_sysfs_base::store::{DocumentHeader, Extra, PendingWrite, StoredDocument, Written, checksum};
 use yarn_sysfs_base::time::now_ns;
 use yarn_sysfs_client::AppId;
 
@@ -106,7 +106,7 @@ impl LockedApp {
         removal
     }
 
-    pub fn store_record(&self, content: Content) -> Result<(), NodeError> {
+    fn store_record(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
         self.context.store.put_blocking(APP_RECORDS, self.id.as_str(), &*record)?;
@@ -137,14 +137,32 @@ impl LockedApp {
         let reservation = self.reserve(Content { document: Some(header), derived_bytes, ..present })?;
         let written = documents.write(&self.id, header, document.clone())?;
         let part = Part::Service(Some(document), membership);
-        // Readers do not wait for a healthy disk. What they have seen is then kept, even if the sync fails.
-        let unsynced = if store.trouble().is_some() { written.sync().map(|()| None)? } else { Some(written) };
+        self.show_and_sync(reservation, written, part, NodeEvent::Document(self.id.clone())).map(|()| true)
+    }
+
+    pub fn replace_addresses(&self, content: Content) -> Result<(), NodeError> {
+        let record = content.record.clone();
+        let reservation = self.reserve(content)?;
+        let written = self.context.store.write(APP_RECORDS, self.id.as_str(), &*record)?;
+        self.show_and_sync(reservation, written, Part::Addresses, NodeEvent::Registry(self.id.clone()))
+    }
+
+    /// Readers do not wait for a healthy disk. What they have seen is then kept, even if the sync fails.
+    fn show_and_sync(
+        &self,
+        reservation: Reservation<'_>,
+        written: Written,
+        part: Part,
+        event: NodeEvent,
+    ) -> Result<(), NodeError> {
+        let is_troubled = self.context.store.trouble().is_some();
+        let unsynced = if is_troubled { written.sync().map(|()| None)? } else { Some(written) };
         reservation.commit();
         let announced = self.announce(part);
         let synced = unsynced.map_or(Ok(()), |written| written.sync_or_keep());
-        self.context.notify(NodeEvent::Document(self.id.clone()));
+        self.context.notify(event);
         synced.map_err(NodeError::NotDurable)?;
-        announced.map(|()| true)
+        announced
     }
 
     /// A damaged document is set aside, and reads as none.
@@ -172,11 +190,15 @@ impl LockedApp {
         if view::announce(&self.context, &self.id, part)? {
             return Ok(());
         }
+        view::announce(&self.context, &self.id, self.stored_service()?).map(drop)
+    }
+
+    pub fn stored_service(&self) -> Result<Part, NodeError> {
         let document = self.read_document()?;
         let content = self.find().ok_or_else(|| NodeError::NoSuchApp(self.id.clone()))?;
         let membership = Membership::of_stored(document.as_deref(), &content.record.registry)?;
         self.count_derived(&membership);
-        view::announce(&self.context, &self.id, Part::Service(document, membership)).map(drop)
+        Ok(Part::Service(document, membership))
     }
 
     pub fn count_derived(&self, membership: &Membership) {

@@ -9,6 +9,7 @@ use yarn_sysfs_client::wire::members::{Member, READY, UNREADY};
 
 use crate::budget::FILE_BYTES;
 use crate::error::NodeError;
+use crate::identities::Identities;
 use crate::limits::Limits;
 use crate::registry::{ListedInstance, Registry};
 use crate::scan::{Container, Listener, Place, scan};
@@ -28,9 +29,6 @@ pub struct Membership {
     pub identities: Identities,
     pub warnings: Vec<Warning>,
 }
-
-/// By container id: its component, index, instance and ip, with spaces between.
-pub type Identities = BTreeMap<String, Box<str>>;
 
 /// Says that part of a document was skipped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,8 +70,7 @@ impl Membership {
     pub fn cost(&self) -> u64 {
         let files =
             self.components.iter().map(|(name, lines)| FILE_BYTES + (3 * name.len() + lines.len()) as u64);
-        let identities = self.identities.iter().map(|(id, identity)| 128 + id.len() + identity.len());
-        (2 * self.hosts.len() + self.members.len() + identities.sum::<usize>()) as u64 + files.sum::<u64>()
+        (2 * self.hosts.len() + self.members.len() + self.identities.bytes()) as u64 + files.sum::<u64>()
     }
 }
 
@@ -107,7 +104,7 @@ struct Builder<'a> {
     max_components: usize,
     max_file_bytes: usize,
     /// By instance name: the joined members that the document has not named so far, and their containers.
-    joined: BTreeMap<String, (Member, Option<String>)>,
+    joined: BTreeMap<&'a str, (&'a Member, Option<&'a str>)>,
     /// In the document's order.
     hosts: String,
     members: String,
@@ -179,14 +176,15 @@ impl<'a> Listener<'a> for Builder<'a> {
         if !state.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
             self.skip(position, "state", &state, "is not a state, such as READY");
         }
-        let (joined, joined_in) = self.joined.remove(&*instance).unwrap_or_default();
-        let container = joined_in.as_deref().or(Some(&*id).filter(|id| id.starts_with("container_")));
+        let (joined, joined_in) = self.joined.remove(&*instance).unzip();
+        let no_ports = BTreeMap::new();
+        let container = joined_in.flatten().or(Some(&*id).filter(|id| id.starts_with("container_")));
         self.add_member(&Row {
             instance: &instance,
             hostname: &hostname,
             ip,
             is_ready,
-            ports: &joined.ports,
+            ports: joined.map_or(&no_ports, |joined| &joined.ports),
             container,
         });
         if is_ready {
@@ -208,10 +206,10 @@ impl<'a> Listener<'a> for Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(registry: &Registry, max_components: usize, max_file_bytes: usize) -> Self {
+    fn new(registry: &'a Registry, max_components: usize, max_file_bytes: usize) -> Self {
         let joined = registry.members().filter_map(|(registration, member)| {
-            let container = registration.container.clone().filter(|_| registration.is_local());
-            Some((member.instance.clone()?, (member.clone(), container)))
+            let container = registration.container.as_deref().filter(|_| registration.is_local());
+            Some((member.instance.as_deref()?, (member, container)))
         });
         Self { max_components, max_file_bytes, joined: joined.collect(), ..Self::default() }
     }
@@ -250,8 +248,7 @@ impl<'a> Builder<'a> {
             .map(|word| if word.is_empty() { "-" } else { word });
         push_line(&mut self.members, &words);
         if let Some(container) = row.container.filter(|id| !id.is_empty() && is_word(id)) {
-            let identity = || [words[0], words[1], words[2], words[4]].join(" ").into();
-            self.identities.entry(container.into()).or_insert_with(identity);
+            self.identities.add(container, [words[0], words[1], words[2], words[4]]);
         }
     }
 
@@ -264,21 +261,16 @@ impl<'a> Builder<'a> {
     fn add_joined(&mut self) {
         for (instance, (member, container)) in std::mem::take(&mut self.joined) {
             let is_ready = member.is_ready();
-            let (hostname, ip) = (member.hostname.unwrap_or_default(), member.ip.unwrap_or_default());
-            self.ready.entry(member.component.clone()).or_default();
-            self.component = Some(member.component);
-            if !ip.is_empty() {
-                push_line(&mut self.hosts, &[&ip, &hostname, &instance]);
+            let [hostname, ip] =
+                [&member.hostname, &member.ip].map(|word| word.as_deref().unwrap_or_default());
+            if self.component.as_ref() != Some(&member.component) {
+                self.ready.entry(member.component.clone()).or_default();
+                self.component = Some(member.component.clone());
             }
-            let (ports, container) = (&member.ports, container.as_deref());
-            self.add_member(&Row {
-                instance: &instance,
-                hostname: &hostname,
-                ip: &ip,
-                is_ready,
-                ports,
-                container,
-            });
+            if !ip.is_empty() {
+                push_line(&mut self.hosts, &[ip, hostname, instance]);
+            }
+            self.add_member(&Row { instance, hostname, ip, is_ready, ports: &member.ports, container });
             if is_ready {
                 self.add_ready(instance.into(), hostname.into());
             }
@@ -302,6 +294,7 @@ impl<'a> Builder<'a> {
 
     fn finish(mut self) -> Membership {
         self.add_joined();
+        self.identities.shrink_to_fit();
         let Self { hosts, members, identities, ready, mut warnings, skipped, .. } = self;
         let mut lines: Vec<_> = hosts.split_inclusive('\n').collect();
         lines.sort_unstable();
@@ -364,7 +357,7 @@ pub fn is_word(name: &str) -> bool {
         |c: char| if c.is_ascii() { is_plain(c as u8) } else { !c.is_whitespace() && !c.is_control() };
     name.len() <= 255
         && name != "."
-        && !name.contains("..")
+        && !name.as_bytes().windows(2).any(|pair| pair == b"..")
         && (name.bytes().all(is_plain) || name.chars().all(is_safe))
 }
 

@@ -71,6 +71,10 @@ impl Node {
         Some(content.snapshot())
     }
 
+    pub fn app_count(&self) -> usize {
+        self.context.state().apps.len()
+    }
+
     pub fn apps(&self) -> Vec<App> {
         self.apps_visible_to(Caller::trusted())
     }

@@ -1,5 +1,8 @@
 //! Changes to an application's members and addresses.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -34,15 +37,24 @@ pub fn check_member(member: &Member) -> Result<(), NodeError> {
             && name.len() <= most
             && is_word(name)
     };
-    let rule =
-        |most| format!("use up to {most} letters, digits, '.', '_' and '-', starting with a letter or digit");
-    require(is_name(&member.component, 63), "component", &rule(63))?;
-    require(member.instance.iter().all(|name| is_name(name, 80)), "instance", &rule(80))?;
-    require(member.hostname.iter().all(|name| is_name(name, 253)), "hostname", &rule(253))?;
+    let require_names = |names: &mut dyn Iterator<Item = &String>, field: &str, most: usize| {
+        if names.filter(|name| !is_name(name, most)).count() == 0 {
+            return Ok(());
+        }
+        let rule =
+            format!("use up to {most} letters, digits, '.', '_' and '-', starting with a letter or digit");
+        require(false, field, &rule)
+    };
+    require_names(&mut [&member.component].into_iter(), "component", 63)?;
+    require_names(&mut member.instance.iter(), "instance", 80)?;
+    require_names(&mut member.hostname.iter(), "hostname", 253)?;
     require(member.ip.iter().all(|ip| ip.parse::<IpAddr>().is_ok()), "ip", "it is not an IP address")?;
-    require(member.ports.keys().all(|name| is_name(name, 63)), "ports", &rule(63))?;
+    require_names(&mut member.ports.keys(), "ports", 63)?;
     require(member.ports.values().all(|port| *port != 0), "ports", "a port is from 1 to 65535")?;
-    require(member.ports.len() <= MAX_PORTS, "ports", &format!("a member has at most {MAX_PORTS}"))
+    match member.ports.len() {
+        0..=MAX_PORTS => Ok(()),
+        _ => require(false, "ports", &format!("a member has at most {MAX_PORTS}")),
+    }
 }
 
 impl Node {
@@ -61,11 +73,11 @@ impl Node {
         let id = new.address.app_id.clone();
         let set = move |app: &LockedApp| {
             let (has_changed, content) = edit(app, |registry, _| registry.set_address(new, if_absent))?;
-            if let Some(content) = content {
-                app.store_record(content)?;
-                app.context.notify(NodeEvent::Registry(app.id.clone()));
+            match content {
+                Some(content) => app.replace_addresses(content)?,
+                None => app.announce(Part::Addresses)?,
             }
-            app.announce(Part::Addresses).map(|()| has_changed)
+            Ok(has_changed)
         };
         self.workers.with_app_lock(writer, &id, set).await
     }
@@ -94,9 +106,14 @@ fn edit<T>(
     let mut content = app.content()?;
     let before = content.record.registry.clone();
     let mut registry = Registry::clone(&before);
-    let listed = |component: &str| match app.read_document()? {
-        Some(document) => membership::listed_instances(&document, component),
-        None => Ok(Vec::new()),
+    // A crowd that joins in one change reads the document once for each component.
+    let found = RefCell::new(BTreeMap::<String, Vec<ListedInstance>>::new());
+    let listed = |component: &str| match found.borrow_mut().entry(component.into()) {
+        Entry::Occupied(known) => Ok(known.get().clone()),
+        Entry::Vacant(unknown) => {
+            let instances = app.read_document()?.map(|it| membership::listed_instances(&it, component));
+            Ok(unknown.insert(instances.transpose()?.unwrap_or_default()).clone())
+        }
     };
     let outcome = change(&mut registry, &listed)?;
     registry.normalize();

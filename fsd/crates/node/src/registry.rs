@@ -148,11 +148,14 @@ impl Registry {
         new: impl IntoIterator<Item = Registration>,
     ) {
         self.registrations.retain(|each| !each.node.as_deref().is_some_and(&is_replaced));
-        let owned = |(name, index): (&str, u32)| (name.to_owned(), index);
-        let mut held: BTreeSet<_> =
-            self.registrations.iter().filter_map(Registration::place).map(owned).collect();
-        let is_free = |each: &Registration| each.place().is_none_or(|place| held.insert(owned(place)));
-        self.registrations.extend(new.into_iter().filter(|each| !each.is_local()).filter(is_free));
+        let new: Vec<_> = new.into_iter().filter(|each| !each.is_local()).collect();
+        let mut free: BTreeSet<_> = new.iter().filter_map(Registration::place).collect();
+        for held in self.registrations.iter().filter_map(Registration::place) {
+            free.remove(&held);
+        }
+        let fits: Vec<_> =
+            new.iter().map(|each| each.place().is_none_or(|place| free.remove(&place))).collect();
+        self.registrations.extend(new.into_iter().zip(fits).filter_map(|(each, fits)| fits.then_some(each)));
     }
 
     pub fn address(&self, name: &AddressName) -> Option<&StoredAddress> {

@@ -11,7 +11,8 @@ use yarn_sysfs_client::{Address, AppId};
 use yarn_sysfs_tree::{Entries, Patch};
 
 use crate::app::ContainerFiles;
-use crate::membership::{Identities, Membership};
+use crate::identities::Identities;
+use crate::membership::Membership;
 use crate::owner::Owner;
 
 pub const APPS: &str = "apps";

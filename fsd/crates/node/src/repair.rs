@@ -14,6 +14,9 @@ use crate::state::Entry;
 /// How long one view may hold up those behind it in a pass. Its change still lands.
 const VIEW_TIMEOUT: Duration = Duration::from_secs(2);
 const VIEWS_AT_ONCE: usize = 4;
+/// Small enough to keep an announcement's buffers in the heap.
+const BATCH_BYTES: u64 = 256 << 10;
+const VIEWS_PER_BATCH: u64 = 48;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Which views a pass brings up to date.
@@ -45,9 +48,33 @@ impl Node {
         let names = off_thread(move || context.sink.list(render::APPS)).await?;
         let in_tree = names.iter().filter_map(|name| name.parse().ok()).collect();
         let different = self.context.state().compare_with_tree(&in_tree);
+        self.create_views(&different).await;
         self.sync_each(different, VIEWS_AT_ONCE).await;
         tasks.spawn("repair views", self.clone().keep_repairing());
         Ok(())
+    }
+
+    /// After a cold start every view is missing. Whatever fails here is tried again alone, and reported then.
+    async fn create_views(&self, ids: &[AppId]) {
+        let (mut batches, mut bytes) = (Vec::<Vec<AppId>>::new(), 0);
+        for id in ids {
+            let Ok(document) = self.context.with_entry(id, |entry| entry.content.document) else { continue };
+            let size = document.map_or(0, |header| header.bytes).max(BATCH_BYTES / VIEWS_PER_BATCH);
+            match batches.last_mut().filter(|_| bytes + size <= BATCH_BYTES) {
+                Some(batch) => {
+                    batch.push(id.clone());
+                    bytes += size;
+                }
+                None => {
+                    batches.push(vec![id.clone()]);
+                    bytes = size;
+                }
+            }
+        }
+        let create = async |batch: Vec<AppId>| {
+            drop(tokio::time::timeout(VIEW_TIMEOUT, self.workers.create_views(&batch)).await)
+        };
+        futures_util::stream::iter(batches).for_each_concurrent(VIEWS_AT_ONCE, create).await;
     }
 
     /// Waits until these views and the root are up to date. A view that is blocked follows later.

@@ -196,8 +196,13 @@ impl<'a, L: Listener<'a>> Visitor<'a> for Walk<'_, L> {
             _ => return self.parent(map, "containers", Level::Containers),
         };
         let mut container = Container::default();
-        while let Some(key) = map.next_key::<&RawValue>()? {
-            let (name, field) = match scalar(key).unwrap_or_default().as_ref() {
+        let is_regular = self.mode == ParseMode::Regular;
+        let next_key = |map: &mut M| match is_regular {
+            true => Ok(map.next_key::<Text>()?.map(|key| key.0)),
+            false => Ok(map.next_key()?.map(|key| scalar(key).unwrap_or_default())),
+        };
+        while let Some(key) = next_key(&mut map)? {
+            let (name, field) = match key.as_ref() {
                 "ip" => ("ip", &mut container.ip),
                 "hostname" => ("hostname", &mut container.hostname),
                 "state" => ("state", &mut container.state),
@@ -208,6 +213,10 @@ impl<'a, L: Listener<'a>> Visitor<'a> for Walk<'_, L> {
                     continue;
                 }
             };
+            if is_regular {
+                *field = map.next_value::<Option<Text>>()?.map(|text| text.0);
+                continue;
+            }
             let value: &RawValue = map.next_value()?;
             *field = scalar(value);
             if field.is_none() && value.get() != "null" {
@@ -218,6 +227,10 @@ impl<'a, L: Listener<'a>> Visitor<'a> for Walk<'_, L> {
         Ok(())
     }
 }
+
+/// A string, which is copied only if it has escapes.
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A string or a number, as text.
 fn scalar(raw: &RawValue) -> Option<Cow<'_, str>> {

@@ -11,8 +11,8 @@ use crate::budget::{Account, Budget, Cost};
 use crate::caller::Writer;
 use crate::drain::{self, Drain};
 use crate::error::NodeError;
+use crate::identities::Identities;
 use crate::limits::Limits;
-use crate::membership::Identities;
 use crate::record::{APP_RECORDS, AppRecord};
 use crate::render::NodeFiles;
 
@@ -88,6 +88,7 @@ impl State {
     /// It blocks. No limit applies: whatever was accepted is loaded again.
     pub fn load(store: &Store) -> Result<Self, StoreError> {
         let mut state = Self { drain: store.get(drain::KIND, drain::KEY)?, ..Self::default() };
+        store.recover::<AppRecord>(APP_RECORDS)?;
         let mut headers = store.documents().headers()?;
         for (_, record) in store.load::<AppRecord>(APP_RECORDS)? {
             state.set(Content { document: headers.remove(&record.id), ..Content::new(record) });

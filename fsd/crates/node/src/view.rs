@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::error::NodeError;
 use crate::membership::Membership;
 use crate::render;
+use crate::state::ViewLock;
 
 /// What to announce, beside the node's files and `containers/` if those are behind.
 pub enum Part {
@@ -21,16 +22,52 @@ pub enum Part {
 }
 
 /// Returns false, and does nothing, if the view is dirty and `part` does not bring its document.
-pub fn announce(context: &Context, id: &AppId, mut part: Part) -> Result<bool, NodeError> {
+pub fn announce(context: &Context, id: &AppId, part: Part) -> Result<bool, NodeError> {
     let view_lock = context.with_entry(id, |entry| entry.view_lock.clone())?;
     let _view = lock(&view_lock);
+    let Some((patch, generation)) = render(context, id, &view_lock, part)? else { return Ok(false) };
+    if !patch.is_empty() {
+        context.sink.apply(patch).inspect_err(|_| context.mark_dirty(id))?;
+    }
+    context.with_entry(id, |entry| entry.generation = generation)?;
+    Ok(true)
+}
+
+/// Makes views that the tree lacks, in one announcement. They have no readers, so none can hold up the others.
+pub fn create(context: &Context, views: Vec<(&AppId, Part)>) -> Result<(), NodeError> {
+    let view_locks = views.iter().map(|(id, _)| context.with_entry(id, |entry| entry.view_lock.clone()));
+    let view_locks = view_locks.collect::<Result<Vec<_>, _>>()?;
+    let _views: Vec<_> = view_locks.iter().map(|view_lock| lock(view_lock)).collect();
+    let (mut patches, mut rendered) = (Entries::new(), Vec::new());
+    for ((id, part), view_lock) in views.into_iter().zip(&view_locks) {
+        if let Ok(Some((patch, generation))) = render(context, id, view_lock, part) {
+            patches.extend(patch);
+            rendered.push((id, generation));
+        }
+    }
+    context
+        .sink
+        .apply(patches)
+        .inspect_err(|_| rendered.iter().for_each(|(id, _)| context.mark_dirty(id)))?;
+    rendered
+        .into_iter()
+        .try_for_each(|(id, generation)| context.with_entry(id, |entry| entry.generation = generation))
+}
+
+/// The patch, and the generation of the node's files in it. The caller holds `view_lock`.
+fn render(
+    context: &Context,
+    id: &AppId,
+    view_lock: &ViewLock,
+    mut part: Part,
+) -> Result<Option<(Entries, u64)>, NodeError> {
     let mut state = context.state();
     let (generation, node_files) = (state.generation, state.node_files.clone());
     let entry = state.apps.get_mut(id).ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
     let is_whole = entry.is_dirty;
-    let is_same_view = std::sync::Arc::ptr_eq(&entry.view_lock, &view_lock);
+    let is_same_view = std::sync::Arc::ptr_eq(&entry.view_lock, view_lock);
     if !is_same_view || is_whole && !matches!(part, Part::Service(..)) {
-        return Ok(false);
+        return Ok(None);
     }
     // The marks are cleared first, so that one which is set during the announcement is not lost.
     entry.is_dirty = false;
@@ -59,13 +96,12 @@ pub fn announce(context: &Context, id: &AppId, mut part: Part) -> Result<bool, N
         Part::Members(membership) => files.extend(render::members(membership)),
         Part::Unstored | Part::Addresses => {}
     }
-    if !files.is_empty() {
-        let patch =
-            if is_whole { render::app(id, &record.owner(), files) } else { render::in_view(id, files) };
-        context.sink.apply(patch).inspect_err(|_| context.mark_dirty(id))?;
-    }
-    context.with_entry(id, |entry| entry.generation = generation)?;
-    Ok(true)
+    let patch = match is_whole {
+        true => render::app(id, &record.owner(), files),
+        false if files.is_empty() => files,
+        false => render::in_view(id, files),
+    };
+    Ok(Some((patch, generation)))
 }
 
 /// Takes a removed application out of the tree, if it is still there.

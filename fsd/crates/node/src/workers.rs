@@ -68,6 +68,28 @@ impl Workers {
         })?
     }
 
+    /// Makes views that the tree lacks, together. One that fails stays dirty. `ids` are in order.
+    pub async fn create_views(&self, ids: &[AppId]) -> Result<(), NodeError> {
+        let mut apps = Vec::new();
+        for id in ids {
+            let lock = self.app_locks.acquire(id.clone()).await;
+            apps.push(LockedApp {
+                context: self.context.clone(),
+                id: id.clone(),
+                writer: Writer::Admin,
+                _lock: lock,
+            });
+        }
+        let context = self.context.clone();
+        off_thread(move || {
+            view::create(
+                &context,
+                apps.iter().filter_map(|app| Some((&app.id, app.stored_service().ok()?))).collect(),
+            )
+        })
+        .await
+    }
+
     /// Brings a view up to date. It takes the application's lock only if it needs the document.
     pub async fn sync_view(&self, id: &AppId) -> Result<(), NodeError> {
         let clean_view_owner = {

@@ -14,7 +14,7 @@ use fuser::{
     OpenFlags, Owner, ReplyAttr, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
     ReplyWrite, Request, TimeOrNow, WriteFlags,
 };
-use yarn_sysfs_base::{lease, thread, tuning};
+use yarn_sysfs_base::{lease, thread};
 
 use crate::filesystem::{CommitError, FOREVER, Lookup};
 use crate::inode::{Content, Ino, Inode, ROOT, State};
@@ -109,7 +109,8 @@ impl Adapter {
     }
 
     fn reply_made(&self, reply: ReplyEntry, made: Result<Ino, Errno>) {
-        reply_entry(&self.shared, self.daemon, reply, made.map(|ino| (ino, FOREVER)));
+        let found = made.map(|ino| (ino, self.shared.lock().name_ttl(ino)));
+        reply_entry(&self.shared, self.daemon, reply, found);
     }
 
     fn remove(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -123,10 +124,7 @@ impl Adapter {
 impl Filesystem for Adapter {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         // fuser starts this thread, and has no hook for its start.
-        self.shared.fuse_thread.get_or_init(|| {
-            tuning::wake_promptly();
-            rustix::thread::gettid()
-        });
+        self.shared.fuse_thread.get_or_init(rustix::thread::gettid);
         let found = name.to_str().map(|name| self.shared.lock().lookup(request.pid(), parent.0, name));
         match found {
             Some(Lookup::Found { ino, ttl }) => reply_entry(&self.shared, self.daemon, reply, Ok((ino, ttl))),

@@ -1,28 +1,32 @@
 //! Changes the tree through a private writable mount, so that watchers hear of it.
 //!
 //! 1. The server stages what differs, and lists the system calls that commit it.
-//! 2. For each file, `mknod` swaps the new version in (`IN_CREATE`). Opening it for writing,
-//!    setting its mtime and closing it raises `IN_MODIFY` and `IN_CLOSE_WRITE`.
+//! 2. For each file, an exclusive create swaps the new version in (`IN_CREATE`). Setting its
+//!    mtime and closing it raises `IN_MODIFY` and `IN_CLOSE_WRITE`.
 //! 3. Replaced versions that are still in use are touched too, which keeps file watches alive.
+//!    If a file has very many, that is left to the `backlog`.
 //! 4. The server settles the change. Until then it counts as not made, so after a crash on
 //!    either side the same patch announces it again.
 
+use std::cell::RefCell;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use yarn_sysfs_base::backoff::Backoff;
-use yarn_sysfs_base::lock;
 use yarn_sysfs_base::tuning::Pinned;
+use yarn_sysfs_base::{lock, mount_table};
 
+use crate::backlog::Backlog;
+use crate::channel::{Channel, Packed};
 use crate::inode::Ino;
-use crate::protocol::{Caller, Channel, Entries, Reply, Request, Step, VERSIONS_DIR};
+use crate::protocol::{Caller, DeferredFile, Entries, OldVersions, Reply, Request, Step, VERSIONS_DIR};
 
 /// Longer than the supervisor takes to replace a server that hangs.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -37,42 +41,93 @@ pub enum AnnounceError {
     Interrupted(#[from] io::Error),
 }
 
+/// Cheap to clone.
+#[derive(Clone)]
 pub struct Announcer {
-    mount: OwnedFd,
-    socket: PathBuf,
-    idle: Mutex<Vec<Channel>>,
+    mount: Arc<OwnedFd>,
+    socket: Arc<Path>,
+    idle: Arc<Mutex<Vec<Channel>>>,
+    backlog: Arc<Backlog>,
+}
+
+fn this_thread() -> Caller {
+    let thread = rustix::thread::gettid().as_raw_pid() as u32;
+    Caller { process: std::process::id(), thread, cpu: rustix::thread::sched_getcpu() }
 }
 
 impl Announcer {
     pub fn new(writable_mount: OwnedFd, socket: PathBuf) -> Self {
-        Self { mount: writable_mount, socket, idle: Mutex::default() }
+        Self {
+            mount: writable_mount.into(),
+            socket: socket.into(),
+            idle: Arc::default(),
+            backlog: Arc::default(),
+        }
+    }
+
+    /// The major and minor number of the tree's filesystem.
+    pub fn device(&self) -> io::Result<(u32, u32)> {
+        mount_table::cached_status(&self.mount, Path::new("")).map(|it| (it.stx_dev_major, it.stx_dev_minor))
     }
 
     /// Blocks until the root matches `entries`. Two calls at once must not name the same file.
     pub fn apply(&self, entries: Entries) -> Result<(), AnnounceError> {
-        let thread = rustix::thread::gettid();
-        let cpu = rustix::thread::sched_getcpu();
+        let caller = this_thread();
         // Each system call is several round trips to the server, which comes to the same CPU for them.
-        let _pinned = Pinned::new(thread, cpu);
-        let caller = Caller { process: std::process::id(), thread: thread.as_raw_pid() as u32, cpu };
-        let stage = Request::Stage { caller, entries };
-        self.with_retries(|channel| {
+        let pinned = Pinned::new(rustix::thread::gettid(), caller.cpu);
+        let stage = Request::Stage { caller, entries }.pack();
+        // An attempt that fails later may have settled, and then the next one finds nothing to do.
+        let deferred = RefCell::new(Vec::new());
+        let outcome = self.with_retries(|channel| {
             let steps: Vec<Step> = call(channel, &stage)?;
             if steps.is_empty() {
                 return Ok(());
             }
-            steps.iter().try_for_each(|step| self.perform(step))?;
-            let for_old_versions: Vec<Step> = call(channel, &Request::OldVersions)?;
-            for_old_versions.iter().try_for_each(|step| self.perform(step))?;
-            call::<()>(channel, &Request::Settle)?;
-            for_old_versions.iter().for_each(|step| self.release_name(step));
-            Ok(())
-        })
+            steps.iter().try_for_each(|step| perform(self.mount.as_fd(), step))?;
+            let old: OldVersions = call(channel, &Request::OldVersions.pack())?;
+            deferred.borrow_mut().extend(old.deferred);
+            self.touch_and_settle(channel, &old.steps)
+        });
+        drop(pinned);
+        let (deferred, announcer) = (deferred.into_inner(), self.clone());
+        if !deferred.is_empty() {
+            self.backlog.add(deferred, move |files| announcer.touch_deferred(files));
+        }
+        outcome
+    }
+
+    /// Nobody waits for this, so it goes on until the server is back.
+    fn touch_deferred(&self, files: Vec<DeferredFile>) {
+        let resume = Request::Resume { caller: this_thread(), files }.pack();
+        let mut backoff = Backoff::default();
+        let attempt = |channel: &mut Channel| {
+            let old: OldVersions = call(channel, &resume)?;
+            self.touch_and_settle(channel, &old.steps)
+        };
+        while let Err(error) = self.with_retries(attempt) {
+            tracing::warn!(%error, "cannot tell the watchers of old versions; trying again");
+            std::thread::sleep(backoff.next_delay());
+        }
+    }
+
+    fn touch_and_settle(&self, channel: &mut Channel, steps: &[Step]) -> Result<(), AnnounceError> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        steps.iter().try_for_each(|step| perform(self.mount.as_fd(), step))?;
+        call::<()>(channel, &Request::Settle.pack())?;
+        // The name by which a version was touched holds it in the kernel. Looking it up now fails, which drops it.
+        for step in steps {
+            if let Step::TouchVersion(ino) = step {
+                fs::statat(&self.mount, version(ino), AtFlags::empty()).ok();
+            }
+        }
+        Ok(())
     }
 
     /// The names in a directory of the root, with those whose removal is unfinished.
     pub fn list(&self, directory: &str) -> Result<Vec<String>, AnnounceError> {
-        self.with_retries(|channel| call(channel, &Request::List(directory.to_owned())))
+        self.with_retries(|channel| call(channel, &Request::List(directory.to_owned()).pack()))
     }
 
     fn with_retries<T>(
@@ -108,47 +163,36 @@ impl Announcer {
         idle.truncate(MAX_IDLE_CHANNELS);
         Ok(result)
     }
+}
 
-    fn perform(&self, step: &Step) -> io::Result<()> {
-        // Its last user may have closed a version since it was listed.
-        let unless_gone = |done| if matches!(done, Err(Errno::NOENT | Errno::STALE)) { Ok(()) } else { done };
-        Ok(match step {
-            Step::MakeDir(path) => fs::mkdirat(&self.mount, path, Mode::empty()),
-            Step::Write(path) => fs::mknodat(&self.mount, path, FileType::RegularFile, Mode::empty(), 0)
-                .and_then(|()| self.touch(path)),
-            Step::Unlink(path) => fs::unlinkat(&self.mount, path, AtFlags::empty()),
-            Step::RemoveDir(path) => fs::unlinkat(&self.mount, path, AtFlags::REMOVEDIR),
-            Step::TouchVersion(ino) => unless_gone(self.touch(&version(ino))),
-            Step::UnlinkVersion(ino) => {
-                unless_gone(fs::unlinkat(&self.mount, version(ino), AtFlags::empty()))
-            }
-        }?)
-    }
+fn perform(mount: BorrowedFd<'_>, step: &Step) -> io::Result<()> {
+    // Its last user may have closed a version since it was listed.
+    let unless_gone = |done| if matches!(done, Err(Errno::NOENT | Errno::STALE)) { Ok(()) } else { done };
+    Ok(match step {
+        Step::MakeDir(path) => fs::mkdirat(mount, path, Mode::empty()),
+        Step::Write(path) => touch(mount, path, OFlags::CREATE | OFlags::EXCL),
+        Step::Unlink(path) => fs::unlinkat(mount, path, AtFlags::empty()),
+        Step::RemoveDir(path) => fs::unlinkat(mount, path, AtFlags::REMOVEDIR),
+        Step::TouchVersion(ino) => unless_gone(touch(mount, &version(ino), OFlags::empty())),
+        Step::UnlinkVersion(ino) => unless_gone(fs::unlinkat(mount, version(ino), AtFlags::empty())),
+    }?)
+}
 
-    /// The name by which a version was touched holds it in the kernel. Once the change has settled,
-    /// looking that name up fails, which drops it.
-    fn release_name(&self, step: &Step) {
-        if let Step::TouchVersion(ino) = step {
-            fs::statat(&self.mount, version(ino), AtFlags::empty()).ok();
-        }
-    }
-
-    fn touch(&self, path: &str) -> rustix::io::Result<()> {
-        let file = fs::openat(&self.mount, path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
-        // Setting both times would raise IN_ATTRIB instead.
-        let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
-        fs::futimens(
-            file,
-            &Timestamps { last_access: time(fs::UTIME_OMIT), last_modification: time(fs::UTIME_NOW) },
-        )
-    }
+fn touch(mount: BorrowedFd<'_>, path: &str, flags: OFlags) -> rustix::io::Result<()> {
+    let file = fs::openat(mount, path, flags | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    // Setting both times would raise IN_ATTRIB instead.
+    let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
+    fs::futimens(
+        file,
+        &Timestamps { last_access: time(fs::UTIME_OMIT), last_modification: time(fs::UTIME_NOW) },
+    )
 }
 
 fn version(ino: &Ino) -> String {
     format!("{VERSIONS_DIR}/{ino}")
 }
 
-fn call<T: DeserializeOwned>(channel: &mut Channel, request: &Request) -> Result<T, AnnounceError> {
-    channel.send(request)?;
+fn call<T: DeserializeOwned>(channel: &mut Channel, request: &Packed) -> Result<T, AnnounceError> {
+    channel.send_request(request)?;
     channel.receive::<Reply<T>>()?.map_err(AnnounceError::Refused)
 }

@@ -8,7 +8,7 @@ use yarn_sysfs_base::tuning::Pinned;
 
 use crate::inode::{Content, Ino, Inode, ROOT, State, VERSIONS};
 use crate::journal::Change;
-use crate::protocol::{Caller, Entries, Step, VERSIONS_DIR};
+use crate::protocol::{Caller, DeferredFile, Entries, Step, VERSIONS_DIR};
 use crate::staging::{Pending, Staging};
 use crate::tree::Tree;
 use crate::versions;
@@ -24,11 +24,12 @@ pub struct Filesystem {
     pub rewritten: Vec<Ino>,
     /// By the id of the announcer's thread. No other thread can change anything.
     announcements: HashMap<u32, Announcement>,
+    /// The process that announced last.
+    agent: u32,
 }
 
 struct Announcement {
     staging: Staging,
-    process: u32,
     session: SessionId,
     /// Keeps the FUSE thread on the announcer's CPU.
     pinned: Option<Pinned>,
@@ -57,20 +58,40 @@ pub enum CommitError {
 
 impl Filesystem {
     pub fn new(tree: Tree) -> Self {
-        Self { tree, rewritten: Vec::new(), announcements: HashMap::new() }
+        Self { tree, rewritten: Vec::new(), announcements: HashMap::new(), agent: 0 }
     }
 
     pub fn is_announcer(&self, thread: u32) -> bool {
         self.announcements.contains_key(&thread)
     }
 
-    pub fn lookup(&self, thread: u32, parent: Ino, name: &str) -> Lookup {
+    pub fn lookup(&mut self, thread: u32, parent: Ino, name: &str) -> Lookup {
+        match self.find(thread, parent, name) {
+            Lookup::Found { ino, .. }
+                if self.announcements.values().any(|it| it.staging.is_outgoing(ino)) =>
+            {
+                Lookup::Found { ino, ttl: Duration::ZERO }
+            }
+            found @ Lookup::Found { ino, .. } => {
+                self.tree.uncached.remove(&ino);
+                found
+            }
+            other => other,
+        }
+    }
+
+    /// How long the kernel may use the name that an announcer has just made.
+    pub fn name_ttl(&self, made: Ino) -> Duration {
+        if self.tree.uncached.contains(&made) { Duration::ZERO } else { FOREVER }
+    }
+
+    fn find(&self, thread: u32, parent: Ino, name: &str) -> Lookup {
         let announcement = self.announcements.get(&thread);
         let pending = announcement.and_then(|announcement| announcement.staging.pending(parent, name));
         let found = |ino, ttl| Lookup::Found { ino, ttl };
         match (self.tree.child(parent, name), pending) {
             // The kernel holds the directory's lock from this answer until the announcer's `mknod`.
-            (_, Some(Pending::Create(_))) => Lookup::Missing,
+            (_, Some(Pending::Create(_) | Pending::Announce(_))) => Lookup::Missing,
             (Some(inode), Some(Pending::Remove)) if inode.state == State::Removing => {
                 found(inode.ino, Duration::ZERO)
             }
@@ -113,17 +134,14 @@ impl Filesystem {
         entries: &Entries,
         pin: impl FnOnce() -> Option<Pinned>,
     ) -> io::Result<Vec<Step>> {
-        // A killed agent's thread can still be in a system call, which must not land after this change.
-        self.abandon(|thread, announcement| {
-            announcement.process != caller.process || thread == caller.thread
-        });
+        self.admit(caller);
         let mut staging = Staging::default();
         let steps = staging.stage(&mut self.tree, entries);
         self.rewritten.append(&mut staging.rewritten);
         match &steps {
             Ok(steps) if !steps.is_empty() => {
                 let pinned = if self.announcements.is_empty() { pin() } else { None };
-                let announcement = Announcement { staging, process: caller.process, session, pinned };
+                let announcement = Announcement { staging, session, pinned };
                 self.announcements.insert(caller.thread, announcement);
             }
             _ => staging.discard(&mut self.tree),
@@ -131,10 +149,34 @@ impl Filesystem {
         steps
     }
 
-    /// The earlier versions of the files that the announcement has changed.
-    pub fn predecessors(&self, thread: u32) -> io::Result<Vec<Ino>> {
-        let announcement = self.announcements.get(&thread).ok_or_else(abandoned)?;
-        Ok(versions::predecessors(&self.tree, &announcement.staging.changed))
+    /// Begins an announcement that only touches old versions, and returns those.
+    pub fn resume(&mut self, session: SessionId, caller: Caller, files: &[DeferredFile]) -> Vec<Ino> {
+        self.admit(caller);
+        let mut staging = Staging::default();
+        staging.changed = files.iter().map(|file| file.ino).collect();
+        staging.is_resumed = true;
+        self.announcements.insert(caller.thread, Announcement { staging, session, pinned: None });
+        // In a burst, the versions that were deferred have gone by now.
+        let holders = files.iter().filter_map(|file| self.tree.child(file.parent, &file.name));
+        versions::predecessors(&self.tree, &Vec::from_iter(holders.map(|holder| holder.ino)))
+    }
+
+    /// A killed agent's thread can still be in a system call, which must not land after this caller's change.
+    fn admit(&mut self, caller: Caller) {
+        let is_new_agent = std::mem::replace(&mut self.agent, caller.process) != caller.process;
+        if is_new_agent {
+            self.tree.deferred.clear();
+        }
+        self.abandon(|thread, _| is_new_agent || thread == caller.thread);
+    }
+
+    /// The earlier versions to touch now, of the files that the announcement has changed, and the files to defer.
+    pub fn predecessors(&mut self, thread: u32) -> io::Result<(Vec<Ino>, Vec<DeferredFile>)> {
+        let staging = &mut self.announcements.get_mut(&thread).ok_or_else(abandoned)?.staging;
+        let (now, deferred) =
+            versions::split_backlog(&self.tree, versions::predecessors(&self.tree, &staging.changed));
+        staging.deferred = deferred.iter().map(|file| file.ino).collect();
+        Ok((now, deferred))
     }
 
     /// Ends an announcement. Returns its scope, and the inodes that have lost their names.

@@ -5,7 +5,9 @@
 
 mod adapter;
 mod announcer;
+mod backlog;
 mod blobs;
+mod channel;
 mod connection;
 mod filesystem;
 mod fuzzing;
@@ -16,6 +18,7 @@ mod journal;
 mod memory;
 mod protocol;
 mod sampler;
+mod schedule;
 mod server;
 mod session;
 mod shared;

@@ -1,11 +1,8 @@
 //! What the announcer and the server say to each other. Both always run the same binary.
 
-use std::io::{self, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
-
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::inode::Ino;
 
@@ -49,15 +46,32 @@ pub struct Caller {
 pub enum Request {
     /// Prepares a change for one thread to make. The reply is a `Vec<Step>`.
     Stage { caller: Caller, entries: Entries },
-    /// The steps are done. The reply is a `Vec<Step>` for the replaced versions that are still in use.
+    /// The steps are done. The reply is [`OldVersions`]. If it has no steps, the change has settled.
     OldVersions,
-    /// Those are done too. The reply is `()`.
+    /// Begins to touch the versions that were deferred. The reply is as for `OldVersions`.
+    Resume { caller: Caller, files: Vec<DeferredFile> },
+    /// Those steps are done too. The reply is `()`.
     Settle,
     /// The reply is the names in this directory of the root.
     List(String),
 }
 
 pub type Reply<T> = Result<T, String>;
+
+/// What is owed to the watchers of replaced versions.
+#[derive(Default, Serialize, Deserialize)]
+pub struct OldVersions {
+    pub steps: Vec<Step>,
+    pub deferred: Vec<DeferredFile>,
+}
+
+/// A new version, whose many older ones have yet to be touched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeferredFile {
+    pub ino: Ino,
+    pub parent: Ino,
+    pub name: SmolStr,
+}
 
 /// A system call for the announcer to make, on a path from the root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,31 +84,4 @@ pub enum Step {
     RemoveDir(String),
     TouchVersion(Ino),
     UnlinkVersion(Ino),
-}
-
-/// Messages on a stream, each behind its length.
-pub struct Channel(BufReader<UnixStream>);
-
-impl Channel {
-    pub fn new(stream: UnixStream) -> Self {
-        Self(BufReader::new(stream))
-    }
-
-    pub fn send<T: Serialize>(&mut self, message: &T) -> io::Result<()> {
-        let length = postcard::experimental::serialized_size(message).map_err(io::Error::other)?;
-        let mut frame = Vec::new();
-        frame.try_reserve_exact(8 + length)?;
-        frame.extend((length as u64).to_le_bytes());
-        self.0.get_mut().write_all(&postcard::to_extend(message, frame).map_err(io::Error::other)?)
-    }
-
-    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let mut length = [0; 8];
-        self.0.read_exact(&mut length)?;
-        let length = u64::from_le_bytes(length);
-        let mut frame = Vec::new();
-        frame.try_reserve_exact(length as usize)?;
-        (&mut self.0).take(length).read_to_end(&mut frame)?;
-        postcard::from_bytes(&frame).map_err(io::Error::other)
-    }
 }

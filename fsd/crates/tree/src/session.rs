@@ -8,10 +8,11 @@ use std::time::Duration;
 use serde::Serialize;
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::thread;
-use yarn_sysfs_base::tuning::{self, Pinned};
+use yarn_sysfs_base::tuning::Pinned;
 
+use crate::channel::Channel;
 use crate::filesystem::SessionId;
-use crate::protocol::{Channel, Reply, Request};
+use crate::protocol::{Reply, Request};
 use crate::shared::Shared;
 
 pub fn accept(shared: &Arc<Shared>, listener: &UnixListener) {
@@ -32,7 +33,6 @@ pub fn accept(shared: &Arc<Shared>, listener: &UnixListener) {
 }
 
 fn serve(shared: &Shared, session: SessionId, stream: UnixStream) {
-    tuning::wake_promptly();
     // After any error the announcer finds the connection closed, and starts its change again.
     let Err(error) = answer_requests(shared, session, &mut Channel::new(stream));
     if error.kind() != io::ErrorKind::UnexpectedEof {
@@ -48,7 +48,7 @@ fn answer_requests(
 ) -> io::Result<std::convert::Infallible> {
     let mut thread = 0;
     loop {
-        match channel.receive()? {
+        match channel.receive_request()? {
             Request::Stage { caller, entries } => {
                 thread = caller.thread;
                 let pin = || Pinned::new(*shared.fuse_thread.get()?, caller.cpu);
@@ -59,7 +59,11 @@ fn answer_requests(
                 let forgotten = rewritten.into_iter().try_for_each(|ino| shared.kernel.forget_content(ino));
                 reply(channel, forgotten.and(steps))
             }
-            Request::OldVersions => reply(channel, shared.steps_for_old_versions(thread)),
+            Request::OldVersions => reply(channel, shared.old_versions(thread)),
+            Request::Resume { caller, files } => {
+                thread = caller.thread;
+                reply(channel, shared.resume(session, caller, &files))
+            }
             Request::Settle => reply(channel, shared.settle(thread)),
             Request::List(directory) => {
                 let names = shared.lock().list(&directory);

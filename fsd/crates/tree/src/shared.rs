@@ -6,10 +6,10 @@ use std::sync::{Mutex, MutexGuard, OnceLock, mpsc};
 use rustix::process::Pid;
 
 use crate::connection::KernelCache;
-use crate::filesystem::Filesystem;
+use crate::filesystem::{Filesystem, SessionId};
 use crate::inode::Ino;
 use crate::journal::Change;
-use crate::protocol::Step;
+use crate::protocol::{Caller, DeferredFile, OldVersions, Step};
 use crate::tree::Tree;
 use crate::versions::{self, PinLimits};
 
@@ -52,11 +52,30 @@ impl Shared {
         self.chores.send(chore).ok();
     }
 
-    /// The steps that tell the watchers of the versions that an announcement has replaced.
-    pub fn steps_for_old_versions(&self, thread: u32) -> io::Result<Vec<Step>> {
-        let predecessors = self.lock().predecessors(thread)?;
+    /// What tells the watchers of the versions that an announcement has replaced. With no step to make, it settles.
+    pub fn old_versions(&self, thread: u32) -> io::Result<OldVersions> {
+        let (predecessors, deferred) = self.lock().predecessors(thread)?;
+        Ok(OldVersions { steps: self.steps_or_settle(thread, predecessors)?, deferred })
+    }
+
+    /// The same, for the versions that were deferred.
+    pub fn resume(
+        &self,
+        session: SessionId,
+        caller: Caller,
+        files: &[DeferredFile],
+    ) -> io::Result<OldVersions> {
+        let predecessors = self.lock().resume(session, caller, files);
+        Ok(OldVersions { steps: self.steps_or_settle(caller.thread, predecessors)?, deferred: Vec::new() })
+    }
+
+    fn steps_or_settle(&self, thread: u32, predecessors: Vec<Ino>) -> io::Result<Vec<Step>> {
         let held = self.drop_unused(predecessors)?;
-        Ok(versions::steps_for(&self.lock().tree, &held, &self.limits))
+        let steps = versions::steps_for(&self.lock().tree, &held, &self.limits);
+        if steps.is_empty() {
+            self.settle(thread)?;
+        }
+        Ok(steps)
     }
 
     pub fn settle(&self, thread: u32) -> io::Result<()> {

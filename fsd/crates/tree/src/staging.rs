@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use smol_str::SmolStr;
 use yarn_sysfs_base::time::now_ns;
 
 use crate::inode::{Content, Ino, Inode, ROOT, State};
 use crate::journal::Change;
 use crate::protocol::{Entries, Patch, Step};
+use crate::schedule::{Name, Schedule};
 use crate::tree::Tree;
 
 /// Java and others read an mtime in milliseconds.
@@ -17,9 +17,14 @@ const MTIME_STEP_NS: u64 = 1_000_000;
 /// One announcement in progress. It is not journalled: after a crash the announcer starts again.
 #[derive(Default)]
 pub struct Staging {
-    pending: HashMap<(Ino, SmolStr), Pending>,
+    pending: HashMap<Name, Pending>,
+    schedule: Schedule,
     /// What has been committed, in order.
     pub changed: Vec<Ino>,
+    /// Those of them whose older versions are touched later. They stay unsettled until then.
+    pub deferred: HashSet<Ino>,
+    /// It only touches old versions. A removal that has begun since then is another announcement's to finish.
+    pub is_resumed: bool,
     /// The files that keep their inode. The kernel must drop its copies, even if a crash came before it could.
     pub rewritten: Vec<Ino>,
     /// Holds a use of each new blob, until [`Staging::discard`].
@@ -29,6 +34,8 @@ pub struct Staging {
 pub enum Pending {
     /// The new holder of the name, and then everything below it.
     Create(Vec<Inode>),
+    /// It is visible, and its events are still to come.
+    Announce(Ino),
     Remove,
 }
 
@@ -43,19 +50,38 @@ struct Place<'a> {
 
 impl Staging {
     pub fn stage(&mut self, tree: &mut Tree, entries: &Entries) -> io::Result<Vec<Step>> {
-        let mut steps = Vec::new();
-        self.compare(tree, Place { dir: ROOT, scope: ROOT, path: "" }, entries, &mut steps)?;
-        Ok(steps)
+        self.compare(tree, Place { dir: ROOT, scope: ROOT, path: "" }, entries)?;
+        Ok(self.schedule.finish())
     }
 
     pub fn pending(&self, parent: Ino, name: &str) -> Option<&Pending> {
         self.pending.get(&(parent, name.into()))
     }
 
+    /// Whether a version is about to be replaced with no system call.
+    pub fn is_outgoing(&self, ino: Ino) -> bool {
+        self.schedule.outgoing.contains(&ino)
+    }
+
     /// Commits what is staged for a name, and returns the inode that it concerns.
     pub fn commit(&mut self, tree: &mut Tree, parent: Ino, name: &str) -> io::Result<Option<Ino>> {
-        let holder = tree.child(parent, name);
-        let (ino, transaction) = match (self.pending.remove(&(parent, name.into())), holder) {
+        let name = (parent, name.into());
+        for earlier in self.schedule.take_earlier(&name) {
+            if let Some(ino) = self.swap(tree, &earlier)? {
+                self.pending.insert(earlier, Pending::Announce(ino));
+            }
+        }
+        let ino = self.swap(tree, &name)?;
+        let is_new_file = |ino: &Ino| tree.get(*ino).is_some_and(|inode| inode.state == State::Announcing);
+        let uncached = ino.filter(is_new_file).filter(|_| self.schedule.last != Some(name));
+        tree.uncached.extend(uncached);
+        Ok(ino)
+    }
+
+    fn swap(&mut self, tree: &mut Tree, name: &Name) -> io::Result<Option<Ino>> {
+        let holder = tree.child(name.0, &name.1);
+        let (ino, transaction) = match (self.pending.remove(name), holder) {
+            (Some(Pending::Announce(ino)), _) => return Ok(Some(ino)),
             (Some(Pending::Create(inodes)), holder) => {
                 let mut transaction = Vec::new();
                 match holder {
@@ -80,43 +106,38 @@ impl Staging {
         let mut transaction = Vec::new();
         for inode in self.changed.iter().filter_map(|ino| tree.get(*ino)) {
             match inode.state {
+                State::Announcing if self.deferred.contains(&inode.ino) => {}
                 State::Announcing => transaction.push(Change::Mark(inode.ino, State::Settled)),
-                State::Removing => delete_all(tree, inode, &mut transaction),
+                State::Removing if !self.is_resumed => delete_all(tree, inode, &mut transaction),
                 _ => {}
             }
         }
         let deleted =
             |change: &Change| if let Change::Mark(ino, State::Deleted) = change { Some(*ino) } else { None };
         let deleted = transaction.iter().filter_map(deleted).collect();
-        tree.commit(transaction).map(|()| deleted)
+        tree.commit(transaction)?;
+        tree.deferred.extend(&self.deferred);
+        Ok(deleted)
     }
 
     pub fn discard(self, tree: &mut Tree) {
         self.stored.iter().for_each(|content| tree.blobs.release(content));
     }
 
-    fn compare(
-        &mut self,
-        tree: &mut Tree,
-        at: Place<'_>,
-        entries: &Entries,
-        steps: &mut Vec<Step>,
-    ) -> io::Result<()> {
+    fn compare(&mut self, tree: &mut Tree, at: Place<'_>, entries: &Entries) -> io::Result<()> {
         let mut previous = None;
         for (name, patch) in entries {
             let path = format!("{}{name}", at.path);
             let holder = tree.child(at.dir, name).cloned();
             let visible = holder.as_ref().filter(|holder| holder.state != State::Removing);
-            let settled = visible.filter(|holder| holder.state == State::Settled);
+            let settled = visible.filter(|it| it.state == State::Settled || tree.deferred.contains(&it.ino));
             match (patch, visible) {
-                (Patch::Absent, _) => {
-                    holder.iter().for_each(|holder| self.remove(tree, holder, &path, steps))
-                }
+                (Patch::Absent, _) => holder.iter().for_each(|holder| self.remove(tree, holder, &path)),
                 (Patch::Dir { entries, .. } | Patch::Within(entries), Some(dir)) if dir.is_dir() => {
                     let inside = Place { dir: dir.ino, scope: dir.scope, path: &format!("{path}/") };
-                    self.compare(tree, inside, entries, steps)?;
+                    self.compare(tree, inside, entries)?;
                     if matches!(patch, Patch::Dir { exact: true, .. }) {
-                        self.remove_unlisted(tree, inside, entries, steps);
+                        self.remove_unlisted(tree, inside, entries);
                     }
                 }
                 (Patch::Within(_), _) => return Err(io::Error::other(format!("{path} does not exist"))),
@@ -144,17 +165,20 @@ impl Staging {
                     let mut inodes = Vec::with_capacity(1);
                     self.build(tree, at, name, patch, &mut previous, &mut inodes)?;
                     let Some(new) = inodes.first_mut() else { continue };
-                    if let Some(old) = holder {
+                    if let Some(old) = &holder {
                         new.lineage = old.lineage;
                         new.mtime = new.mtime.max(old.mtime + MTIME_STEP_NS);
                     }
-                    if new.is_dir() {
-                        steps.push(Step::MakeDir(path));
-                    } else {
-                        new.state = State::Announcing;
-                        steps.push(Step::Write(path));
+                    let name = (at.dir, new.name.clone());
+                    match holder.filter(|old| tree.uncached.contains(&old.ino)) {
+                        _ if new.is_dir() => self.schedule.push(name.clone(), Step::MakeDir(path)),
+                        Some(old) => self.schedule.push_uncached(name.clone(), Step::Write(path), old.ino),
+                        None => self.schedule.push(name.clone(), Step::Write(path)),
                     }
-                    self.pending.insert((at.dir, new.name.clone()), Pending::Create(inodes));
+                    if !new.is_dir() {
+                        new.state = State::Announcing;
+                    }
+                    self.pending.insert(name, Pending::Create(inodes));
                 }
             }
         }
@@ -212,26 +236,28 @@ impl Staging {
         Ok(content)
     }
 
-    fn remove_unlisted(&mut self, tree: &Tree, at: Place<'_>, listed: &Entries, steps: &mut Vec<Step>) {
+    fn remove_unlisted(&mut self, tree: &Tree, at: Place<'_>, listed: &Entries) {
         let listed: HashSet<&str> = listed.iter().map(|(name, _)| name.as_str()).collect();
         // Newest first, so that `node.json`, whose removal tells a reader that the view is gone, goes late.
         for child in tree.children(at.dir, 0).rev().filter(|child| !listed.contains(&*child.name)) {
-            self.remove(tree, child, &format!("{}{}", at.path, child.name), steps);
+            self.remove(tree, child, &format!("{}{}", at.path, child.name));
         }
     }
 
-    fn remove(&mut self, tree: &Tree, inode: &Inode, path: &str, steps: &mut Vec<Step>) {
-        match inode.content {
+    fn remove(&mut self, tree: &Tree, inode: &Inode, path: &str) {
+        let step = match inode.content {
             // It goes with its directory.
             Content::Recipe(_) => return,
             Content::Dir { .. } => {
                 let inside = Place { dir: inode.ino, scope: inode.scope, path: &format!("{path}/") };
-                self.remove_unlisted(tree, inside, &Vec::new(), steps);
-                steps.push(Step::RemoveDir(path.to_owned()));
+                self.remove_unlisted(tree, inside, &Vec::new());
+                Step::RemoveDir(path.to_owned())
             }
-            _ => steps.push(Step::Unlink(path.to_owned())),
-        }
-        self.pending.insert((inode.parent, inode.name.clone()), Pending::Remove);
+            _ => Step::Unlink(path.to_owned()),
+        };
+        let name = (inode.parent, inode.name.clone());
+        self.schedule.push(name.clone(), step);
+        self.pending.insert(name, Pending::Remove);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The inodes and their names: a plain data structure, every change to which is journalled first.
 
+use std::collections::HashSet;
 use std::io;
 
 use yarn_sysfs_base::time::now_ns;
@@ -18,6 +19,10 @@ pub struct Tree {
     index: Index,
     journal: Journal,
     pub blobs: Blobs,
+    /// Files whose name the kernel must ask for before it uses it. A new server knows of none, which is safe.
+    pub uncached: HashSet<Ino>,
+    /// Files that are announced, except to the watchers of their older versions. A new server announces them again.
+    pub deferred: HashSet<Ino>,
 }
 
 impl Tree {
@@ -42,7 +47,7 @@ impl Tree {
             }));
         }
         let blobs = Blobs::open(Box::new(blobs), index.inodes.iter_from(0).map(|inode| &inode.content))?;
-        Ok(Self { index, journal, blobs })
+        Ok(Self { index, journal, blobs, uncached: HashSet::new(), deferred: HashSet::new() })
     }
 
     pub fn get(&self, ino: Ino) -> Option<&Inode> {
@@ -88,8 +93,15 @@ impl Tree {
         }
         self.journal.append(&transaction)?;
         for change in transaction {
-            if let Change::Put(inode) = &change {
-                self.blobs.retain(&inode.content);
+            match &change {
+                Change::Put(inode) => self.blobs.retain(&inode.content),
+                Change::Mark(ino, state) => {
+                    self.deferred.remove(ino);
+                    if *state != State::Settled {
+                        self.uncached.remove(ino);
+                    }
+                }
+                _ => {}
             }
             if let Some(replaced) = self.index.apply(change) {
                 self.blobs.release(&replaced);

@@ -11,7 +11,7 @@ use yarn_sysfs_base::time::now_ns;
 
 use crate::inode::{Content, Ino, Inode, State};
 use crate::journal::Change;
-use crate::protocol::Step;
+use crate::protocol::{DeferredFile, Step};
 use crate::tree::Tree;
 
 /// Leaves time for the read within the promised second.
@@ -22,6 +22,9 @@ const SAMPLE_GRACE: Duration = Duration::from_secs(3);
 const MAX_EVICTED_VERSIONS: usize = if cfg!(test) { 8 } else { 16_384 };
 /// All the applications of one ordinary user may keep this many times the bytes that one may.
 const APPLICATIONS_PER_USER: u64 = 4;
+
+/// Each costs four round trips. A publisher does not wait for more.
+const MAX_TOUCHED_AT_ONCE: usize = if cfg!(test) { 40 } else { 64 };
 
 /// How much of replaced versions one application's readers may keep alive, by holding them open or watching them.
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +84,29 @@ pub fn predecessors(tree: &Tree, changed: &[Ino]) -> Vec<Ino> {
     let mut ordered: Vec<_> = replaced.filter_map(|old| Some((*order.get(&old.lineage)?, old.ino))).collect();
     ordered.sort_unstable();
     ordered.into_iter().map(|(_, ino)| ino).collect()
+}
+
+/// Takes [`predecessors`]. Of a file that has too many, it keeps only the newest, and defers the rest.
+pub fn split_backlog(tree: &Tree, predecessors: Vec<Ino>) -> (Vec<Ino>, Vec<DeferredFile>) {
+    let predecessors: Vec<&Inode> = predecessors.into_iter().filter_map(|ino| tree.get(ino)).collect();
+    let (mut now, mut deferred) = (Vec::new(), Vec::new());
+    for versions in predecessors.chunk_by(|a, b| a.lineage == b.lineage) {
+        let newest = versions[versions.len() - 1];
+        let holder =
+            tree.child(newest.parent, &newest.name).filter(|holder| holder.state == State::Announcing);
+        match holder.filter(|_| versions.len() > MAX_TOUCHED_AT_ONCE) {
+            Some(holder) => {
+                now.push(newest.ino);
+                deferred.push(DeferredFile {
+                    ino: holder.ino,
+                    parent: holder.parent,
+                    name: holder.name.clone(),
+                });
+            }
+            None => now.extend(versions.iter().map(|version| version.ino)),
+        }
+    }
+    (now, deferred)
 }
 
 /// What to do to each predecessor that is still in use.

@@ -52,6 +52,12 @@ pub(crate) enum ManifestError {
 }
 
 impl Manifest {
+    /// Equal for manifests that ask for the same, however they are laid out.
+    pub fn id(&self) -> String {
+        let refused: Vec<_> = self.refused.iter().map(|refusal| (&refusal.name, &refusal.version)).collect();
+        fingerprint(&(&self.services, &self.rollouts, refused))
+    }
+
     /// Every entry's fault on one line, or `None` if there is none.
     pub fn faults(&self) -> Option<String> {
         let errors: Vec<_> = self.refused.iter().map(|refusal| refusal.error.as_str()).collect();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
+use yarn_sysfs_base::host_name::is_same_host;
 
 use super::spec::Spec;
 
@@ -37,32 +38,43 @@ impl Target {
     pub fn on(host: &str, spec: &Spec, rollout: Option<&Rollout>) -> Self {
         let host = host.to_ascii_lowercase();
         let is_chosen = |stage: &&Stage| {
-            stage.hosts.iter().any(|listed| is_same_host(&listed.to_ascii_lowercase(), &host))
-                || position("stage", spec, &host) * 100.0 < stage.percent
+            stage.hosts.iter().any(|listed| is_same_host(listed, &host))
+                || position(STAGE, spec, &host) * 100.0 < stage.percent
         };
         let stage = rollout.and_then(|rollout| rollout.stage.as_ref()).filter(is_chosen);
         let spread = Duration::from_millis(rollout.map_or(0, |rollout| rollout.spread_ms));
         Self {
             spec: stage.map_or(spec, |stage| &stage.spec).clone(),
-            delay: spread.mul_f64(position("spread", spec, &host)),
+            delay: spread.mul_f64(position(SPREAD, spec, &host)),
         }
     }
 }
 
-/// A short name matches the full one, either way round.
-fn is_same_host(one: &str, other: &str) -> bool {
-    let is_short_for =
-        |short: &str, full: &str| full.split_once('.').is_some_and(|(first, _)| first == short);
-    one == other || is_short_for(one, other) || is_short_for(other, one)
-}
+/// What a position is for, and how far it moves from one node's number to the next.
+///
+/// Steps of an irrational size fill the circle evenly. They differ, so that staged nodes are spread evenly too.
+struct Purpose(&'static str, f64);
+
+const STAGE: Purpose = Purpose("stage", std::f64::consts::SQRT_2 - 1.0);
+const SPREAD: Purpose = Purpose("spread", std::f64::consts::GOLDEN_RATIO - 1.0);
 
 /// From 0 up to 1. Nodes of different releases must agree on it, so the formula never changes.
 ///
-/// `purpose` keeps the staged nodes from all having the same early place in a spread.
-fn position(purpose: &str, spec: &Spec, host: &str) -> f64 {
-    let hash = digest(&SHA256, format!("{purpose}/{}/{host}", spec.name).as_bytes());
+/// A hash alone would put some nodes close together by chance. So hosts that differ only in a number take steps.
+fn position(Purpose(purpose, step): Purpose, spec: &Spec, host: &str) -> f64 {
+    let (pattern, number) = split_number(host).unwrap_or((host.into(), 0));
+    let hash = digest(&SHA256, format!("{purpose}/{}/{pattern}", spec.name).as_bytes());
     let first = hash.as_ref().first_chunk().expect("a digest has 32 bytes");
-    f64::from(u32::from_be_bytes(*first)) / 2_f64.powi(32)
+    (f64::from(u32::from_be_bytes(*first)) / 2_f64.powi(32) + f64::from(number) * step).fract()
+}
+
+/// The last number of an address or of a name's first label, and the name with `#` in its place.
+fn split_number(host: &str) -> Option<(String, u32)> {
+    let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
+    let own_part = if is_address { host } else { host.split('.').next()? };
+    let end = own_part.rfind(|c: char| c.is_ascii_digit())? + 1;
+    let start = own_part[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+    Some((format!("{}#{}", &host[..start], &host[end..]), host[start..end].parse().ok()?))
 }
 
 #[cfg(test)]
@@ -130,9 +142,26 @@ mod tests {
     }
 
     #[test]
+    fn numbered_hosts_never_crowd_a_moment_of_a_spread() {
+        let spread = manifest(r#""spread": 40"#);
+        for name in
+            [|n| format!("worker{n:03}.dc1.example"), |n| format!("10.0.3.{n}"), |n| format!("n{n}-gpu")]
+        {
+            let mut delays: Vec<_> = (1..=200).map(|number| target(&name(number), &spread).delay).collect();
+            delays.sort();
+            // A second's share is 5.
+            assert!(
+                delays.windows(8).all(|crowd| crowd[7] - crowd[0] > Duration::from_secs(1)),
+                "{}",
+                name(1)
+            );
+        }
+    }
+
+    #[test]
     fn a_nodes_position_is_the_same_in_every_release() {
         let spec = &manifest(r#""spread": 0"#).services[0];
-        assert_eq!((position("stage", spec, "node1") * 2_f64.powi(32)) as u32, 0x797e_a01a);
+        assert_eq!((position(STAGE, spec, "node1") * 2_f64.powi(32)) as u32, 0x0331_bee0);
     }
 
     #[test]

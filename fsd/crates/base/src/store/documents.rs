@@ -1,7 +1,4 @@
 //! Service documents on disk: one line of JSON with a checksum, then the document's own bytes.
-//!
-//! A document is shown to readers after it is written and before it is synced. So a whole one
-//! that a crash or a failed sync left unfinished is kept, or versions would go backwards.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,8 +14,7 @@ use yarn_sysfs_client::AppId;
 use super::backlog::{Backlog, PendingWrite};
 use super::error::{StoreError, failed};
 use super::files::{self, unless_missing};
-use super::path_locks::PathGuard;
-use crate::atomic_file::{DRAFT_SUFFIX, Draft};
+use super::written::{self, Written};
 
 const DOCUMENTS: &str = "documents";
 /// The header is padded to this length, so that a file's size tells its document's.
@@ -43,50 +39,12 @@ pub enum StoredDocument {
 /// Each method blocks, but for [`Documents::remove_eventually`].
 pub struct Documents(pub(super) Arc<Backlog>);
 
-/// A document that survives a crash of the process, but not yet one of the machine.
-#[must_use]
-pub struct WrittenDocument {
-    draft: Draft,
-    parts: Vec<Bytes>,
-    sequence: u64,
-    backlog: Arc<Backlog>,
-    /// Dropped after the draft, which may have to remove itself.
-    file: PathGuard,
-}
-
-impl WrittenDocument {
-    /// If this fails, the earlier document stays.
-    pub fn sync(self) -> Result<(), StoreError> {
-        let Self { draft, sequence, backlog, file, .. } = self;
-        backlog.disk.commit(&file.path, draft)?;
-        backlog.disk.prepare_draft(&file.path);
-        backlog.supersede(&file, sequence)
-    }
-
-    /// If this fails, the store keeps the document, and writes it when the disk allows.
-    pub fn sync_or_keep(self) -> Result<(), StoreError> {
-        let (backlog, path, parts) = (self.backlog.clone(), self.file.path.clone(), self.parts.clone());
-        self.sync().inspect_err(|_| {
-            backlog.add(path, Some(parts));
-            backlog.update_spare();
-        })
-    }
-}
-
 impl Documents {
-    pub fn write(
-        &self,
-        app: &AppId,
-        header: DocumentHeader,
-        document: Bytes,
-    ) -> Result<WrittenDocument, StoreError> {
+    pub fn write(&self, app: &AppId, header: DocumentHeader, document: Bytes) -> Result<Written, StoreError> {
         let path = self.path(app);
         let header = serde_json::to_string(&header).map_err(|error| failed("write", &path)(error.into()))?;
         let parts = vec![format!("{header:<0$}\n", HEADER_BYTES - 1).into(), document];
-        let sequence = self.0.next_sequence();
-        let file = self.0.lock(&path)?;
-        let draft = self.0.disk.write_draft(&path, &parts)?;
-        Ok(WrittenDocument { draft, parts, sequence, backlog: self.0.clone(), file })
+        Written::new(&self.0, &path, parts)
     }
 
     pub fn read(&self, app: &AppId) -> Result<StoredDocument, StoreError> {
@@ -140,20 +98,7 @@ impl Documents {
 
     /// Takes up each whole draft that a crash left.
     pub(super) fn recover(&self) -> Result<(), StoreError> {
-        for draft in files::list(&self.directory())? {
-            let Some(app) = files::name(&draft).strip_suffix(DRAFT_SUFFIX) else { continue };
-            let path = draft.with_file_name(app);
-            // Most drafts are empty ones, made in advance.
-            let is_empty = draft.metadata().is_ok_and(|file| file.len() == 0);
-            if is_empty || self.0.waiting_for(&path).is_some() {
-                continue;
-            }
-            let file = files::read_if_present(&draft)?.map(Bytes::from);
-            if let Some(file) = file.filter(|file| verified(file.clone()).is_some()) {
-                self.0.add(path, Some(vec![file]));
-            }
-        }
-        Ok(())
+        written::recover(&self.0, &self.directory(), |file| verified(file.clone()).is_some())
     }
 
     fn directory(&self) -> PathBuf {

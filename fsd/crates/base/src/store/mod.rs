@@ -21,11 +21,13 @@ mod records;
 mod spare;
 #[cfg(test)]
 mod tests;
+mod written;
 
 pub use backlog::PendingWrite;
 pub use disk::Operation;
-pub use documents::{DocumentHeader, Documents, StoredDocument, WrittenDocument, checksum};
+pub use documents::{DocumentHeader, Documents, StoredDocument, checksum};
 pub use error::StoreError;
 pub use format::{FORMAT, check_format};
 pub use health::DiskTrouble;
 pub use records::{Extra, Store};
+pub use written::Written;

@@ -17,6 +17,7 @@ use super::error::{StoreError, failed, timed_out};
 use super::files::{self, Content};
 use super::health::DiskTrouble;
 use super::inspection::Inspector;
+use super::written::{self, Written};
 use super::{documents, format};
 use crate::atomic_file::DRAFT_SUFFIX;
 use crate::lock;
@@ -112,6 +113,23 @@ impl Store {
         let file = self.backlog.lock(&path)?;
         self.backlog.disk.store(&path, &Some(vec![bytes]))?;
         self.backlog.supersede(&file, sequence)
+    }
+
+    /// It blocks. Load such a kind only after [`Store::recover`].
+    pub fn write(
+        &self,
+        kind: &'static str,
+        key: &str,
+        record: &impl Serialize,
+    ) -> Result<Written, StoreError> {
+        let (path, bytes) = self.serialize(kind, key, record)?;
+        Written::new(&self.backlog, &path, vec![bytes])
+    }
+
+    /// Takes up the records that were written, and that a crash kept from being synced.
+    pub fn recover<T: DeserializeOwned>(&self, kind: &'static str) -> Result<(), StoreError> {
+        let directory = self.backlog.disk.root.join(kind);
+        written::recover(&self.backlog, &directory, |file| serde_json::from_slice::<T>(file).is_ok())
     }
 
     /// Removes a record durably, off the runtime's thread. A missing one is no error.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use yarn_sysfs_base::store::Operation;
+use yarn_sysfs_client::Address;
 
 use super::rig::{ALICE, BOB, Latch, Rig, id, until};
 use crate::{ContainerFiles, Drain, Limits, NodeError, Views, Writer};
@@ -47,6 +48,24 @@ async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
         assert_eq!(rig.read("shop", "service.json").unwrap(), NEW);
     }
     assert_eq!(rig.restart(Limits::default()).await.read("shop", "service.json").unwrap(), NEW);
+}
+
+#[tokio::test]
+async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
+    let (rig, latch) = (with_a_document().await, Arc::new(Latch::default()));
+    let stalled = latch.clone();
+    rig.store.inject_faults(move |operation, _| {
+        (operation == Operation::Sync).then(|| stalled.pass());
+        Ok(())
+    });
+    let (name, host) = ("am".parse().unwrap(), "h".into());
+    let (node, address) =
+        (rig.node.clone(), Address { name, app_id: id("shop"), attempt_id: 0, host, port: 1, timestamp: 1 });
+    tokio::spawn(async move { node.set_address(Writer::Admin, address).await });
+    until(|| latch.arrivals() == 1).await;
+    assert_eq!(rig.read("shop", "addresses/am").unwrap(), "h:1\n");
+    assert_eq!(rig.restart(Limits::default()).await.read("shop", "addresses/am").unwrap(), "h:1\n");
+    latch.open();
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::connection::KernelCache;
 use crate::filesystem::{CommitError, Lookup};
 use crate::inode::{Ino, ROOT, VERSIONS};
 use crate::memory::SharedMemory;
-use crate::protocol::{Caller, Entries, Patch, Step};
+use crate::protocol::{Caller, DeferredFile, Entries, Patch, Step};
 use crate::shared::Shared;
 use crate::sweeper;
 use crate::tree::Tree;
@@ -118,6 +118,7 @@ pub struct Rig {
     fault: Arc<Mutex<Option<Fault>>>,
     /// The steps that succeeded, each of which would have raised events.
     pub done: Vec<Step>,
+    pub deferred: Vec<DeferredFile>,
 }
 
 impl Rig {
@@ -131,12 +132,16 @@ impl Rig {
             .each_ref()
             .map(|file| FaultyMemory { file: file.try_clone().unwrap(), fault: fault.clone() });
         let (shared, _) = Shared::new(Tree::open([a, b], blobs)?, Box::new(held.clone()), limits);
-        Ok(Self { shared, held, files, fault, done: Vec::new() })
+        Ok(Self { shared, held, files, fault, done: Vec::new(), deferred: Vec::new() })
     }
 
     /// Replaces the server, as the supervisor would.
     pub fn restart(self) -> Self {
-        Self { done: self.done, ..Self::open(self.files, self.held, self.shared.limits).unwrap() }
+        Self {
+            done: self.done,
+            deferred: self.deferred,
+            ..Self::open(self.files, self.held, self.shared.limits).unwrap()
+        }
     }
 
     /// Returns whether the fault before it had not yet struck.
@@ -159,12 +164,25 @@ impl Rig {
                 self.perform(step)?;
                 observe(self);
             }
-            for step in self.shared.steps_for_old_versions(ANNOUNCER.thread)? {
-                self.perform(step)?;
-            }
-            self.shared.settle(ANNOUNCER.thread)
+            let old = self.shared.old_versions(ANNOUNCER.thread)?;
+            self.deferred.extend(old.deferred);
+            self.touch_and_settle(old.steps)
         };
         attempt().inspect_err(|_| self.shared.lock().end_session(0))
+    }
+
+    /// Does what the backlog's thread does.
+    pub fn resume(&mut self) {
+        let old = self.shared.resume(0, ANNOUNCER, &std::mem::take(&mut self.deferred)).unwrap();
+        self.touch_and_settle(old.steps).unwrap();
+    }
+
+    fn touch_and_settle(&mut self, steps: Vec<Step>) -> io::Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        steps.into_iter().try_for_each(|step| self.perform(step))?;
+        self.shared.settle(ANNOUNCER.thread)
     }
 
     fn perform(&mut self, step: Step) -> io::Result<()> {

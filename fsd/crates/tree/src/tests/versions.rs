@@ -1,11 +1,12 @@
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex, mpsc};
 
 use yarn_sysfs_base::lock;
 
-use super::rig::{READER, ROOMY, Rig, app, file};
+use super::rig::{ANNOUNCER, READER, ROOMY, Rig, app, file};
 use crate::filesystem::Lookup;
 use crate::inode::ROOT;
-use crate::protocol::{Patch, Step};
+use crate::protocol::{Caller, Patch, Step};
 use crate::sampler::Sampler;
 use crate::versions::PinLimits;
 
@@ -33,6 +34,53 @@ fn a_version_past_the_limit_is_unlinked_once_and_touched_for_as_long_as_it_is_op
         publish(&mut rig, "a", 0, vec![version]);
     }
     assert_eq!(rig.shared.lock().tree.inode_count(), most);
+}
+
+#[test]
+fn deferred_versions_are_touched_once_for_a_burst_and_also_after_a_crash() {
+    let mut rig = Rig::new(ROOMY);
+    let oldest = publish(&mut rig, "a", 0, vec![0]);
+    let newest = (1..50).map(|version| publish(&mut rig, "a", 0, vec![version])).last().unwrap();
+    publish(&mut rig, "a", 0, vec![50]);
+    assert_eq!(rig.done, [Step::Write("a/f".into()), Step::TouchVersion(newest)]);
+    publish(&mut rig, "a", 0, vec![50]);
+    assert_eq!(rig.done, [], "equal content raises nothing");
+    rig = rig.restart();
+    rig.resume();
+    assert_eq!((rig.done.len(), &rig.done[0]), (50, &Step::TouchVersion(oldest)));
+
+    publish(&mut rig, "a", 0, vec![50]);
+    assert_eq!(rig.done, []);
+    publish(&mut rig, "a", 0, vec![51]);
+    rig.deferred.clear();
+    rig.shared.lock().stage(1, Caller { process: 20, ..ANNOUNCER }, &Vec::new(), || None).unwrap();
+    publish(&mut rig, "a", 0, vec![51]);
+    assert_eq!(rig.deferred.len(), 1, "the next agent makes up for a backlog that was lost");
+}
+
+#[test]
+fn a_file_that_nobody_has_read_is_visible_in_its_turn_and_announced_last() {
+    let mut rig = Rig::new(ROOMY);
+    let patch =
+        |version| app("a", 0, ["read", "unread", "last"].map(|name| (name.into(), file([version]))).into());
+    let written = |names: [&str; 3]| names.map(|name| Step::Write(format!("a/{name}")));
+    rig.announce(&patch(0)).unwrap();
+    rig.announce(&patch(1)).unwrap();
+    rig.find(READER, "a/read");
+    rig.done.clear();
+    let seen = RefCell::new(Vec::new());
+    let look = |rig: &Rig| {
+        let dir = rig.find(READER, "a").unwrap();
+        let Lookup::Found { ino, ttl } = rig.shared.lock().lookup(READER, dir, "unread") else { panic!() };
+        seen.borrow_mut().push((rig.read(ino).unwrap()[0], ttl.is_zero()));
+    };
+    rig.announce_observed(&patch(2), look).unwrap();
+    assert_eq!(rig.done, written(["read", "last", "unread"]));
+    assert_eq!(seen.into_inner(), [(1, true), (2, false), (2, false)], "the old one must not be cached");
+
+    rig.done.clear();
+    rig.announce(&patch(3)).unwrap();
+    assert_eq!(rig.done, written(["unread", "last", "read"]));
 }
 
 #[test]

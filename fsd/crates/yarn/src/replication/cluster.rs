@@ -12,15 +12,19 @@ use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_client::wire::yarn::ClusterStatus;
 
 use super::context::Context;
+use super::history::History;
 use super::keyring::Keyring;
 use super::leader::Leader;
 use super::peers::Peers;
+use super::report_queue::ReportQueue;
 use super::reports::{Registrar, RegistrarError};
 use super::stamp_store::StampStore;
 use super::{jobs, stamps, sync, tls, token};
 use crate::feed::MasterFeed;
 use crate::host::Host;
 use crate::yarn::Yarn;
+
+const NEWS_HISTORY_BYTES: usize = 16 << 20;
 
 /// The `[cluster]` table.
 #[derive(Debug, Default, serde::Deserialize)]
@@ -65,7 +69,12 @@ impl Cluster {
     /// Start `yarn` first.
     pub fn start(&self, host: &Host, yarn: &Yarn) -> Result<()> {
         let (Some(member), Some(state)) = (&self.0, yarn.state()) else { return Ok(()) };
+        let document_size = host.node.limits().document_size.0 as usize;
         let context = Arc::new(Context {
+            waiting_reports: ReportQueue::default(),
+            news_history: History::new(NEWS_HISTORY_BYTES),
+            // A delta needs two versions.
+            document_history: History::new(document_size.saturating_mul(2)),
             report_locks: Semaphores::new(1),
             stamps: StampStore::load(&host.store)?,
             node: host.node.clone(),

@@ -9,8 +9,10 @@ use yarn_sysfs_base::quota::Semaphores;
 use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_node::Node;
 
+use super::history::History;
 use super::peers::Peers;
 use super::replica::Replica;
+use super::report_queue::ReportQueue;
 use super::stamp_store::StampStore;
 use crate::feed::MasterFeed;
 
@@ -21,6 +23,9 @@ pub(super) struct Context {
     pub feed: MasterFeed,
     /// Keeps an older report from undoing a join.
     pub report_locks: Semaphores<ApplicationId>,
+    pub waiting_reports: ReportQueue,
+    pub news_history: History,
+    pub document_history: History,
     pub stamps: StampStore,
     pub peers: Arc<Peers>,
     pub replicas: watch::Sender<Replicas>,
@@ -34,6 +39,14 @@ impl Context {
 
     pub fn read<T>(&self, id: ApplicationId, read: impl FnOnce(&Replica) -> T) -> Option<T> {
         self.replicas.borrow().get(&id).map(read)
+    }
+
+    /// Drops the history of applications that have gone.
+    pub fn trim_history(&self) {
+        let replicas = self.replicas.borrow();
+        for history in [&self.news_history, &self.document_history] {
+            history.retain(|id| replicas.contains_key(&id));
+        }
     }
 
     /// Brings one replica up to date now, without waiting for the events that would.

@@ -5,22 +5,27 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use tokio::time::{sleep, timeout};
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_node::{NodeError, Publish, Writer};
 
-use super::context::Context;
-use super::protocol::{Stamp, digest};
+use super::context::{Context, Replicas};
+use super::protocol::{Delta, Stamp, digest};
+use super::replica::Delivery;
 
 /// The pause before a copy that was put off, or was newer than its stamp, is tried again.
 const SETTLE_TIME: Duration = Duration::from_millis(50);
+const NEWS_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) async fn stamp(context: &Context, id: ApplicationId) -> Result<()> {
     let read = context.node.document(Writer::Yarn, &id.into()).await?;
     let (document, version) = read.ok_or_else(|| anyhow::anyhow!("{id} has lost its document"))?;
-    let digest = off_thread(move || digest(&document)).await;
+    let (digest, document) = off_thread(move || (digest(&document), document)).await;
+    context.document_history.remember(id, &digest, &document);
     context.refresh(id);
     context.update(id, |replica| {
         replica.set_stamp(replica.next_stamp(digest, now_ms()), Some(version));
@@ -29,43 +34,105 @@ pub(super) async fn stamp(context: &Context, id: ApplicationId) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether the view has that version now, or had passed it.
-pub(super) async fn copy(context: &Context, id: ApplicationId, from: &str, stamp: &Stamp) -> Result<bool> {
-    let is_done = try_copy(context, id, from, stamp).await?;
+/// Returns whether nothing is left to do for this delivery.
+pub(super) async fn copy(
+    context: &Context,
+    id: ApplicationId,
+    delivery: &Delivery,
+    stamp: &Stamp,
+) -> Result<bool> {
+    let is_done = try_copy(context, id, delivery, stamp).await?;
     if !is_done {
-        tokio::time::sleep(SETTLE_TIME).await;
+        sleep(SETTLE_TIME).await;
     }
     Ok(is_done)
 }
 
-async fn try_copy(context: &Context, id: ApplicationId, from: &str, stamp: &Stamp) -> Result<bool> {
+async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, stamp: &Stamp) -> Result<bool> {
     context.refresh(id);
     let lag = context.feed.service_lag(Duration::from_millis(now_ms().saturating_sub(stamp.serial)));
-    let found =
-        context.read(id, |replica| (replica.has_reached(stamp), replica.may_be_ahead(lag), replica.version));
-    let Some((false, may_be_ahead, seen)) = found else { return Ok(true) };
+    let found = context.read(id, |replica| {
+        let held = replica.stamp.as_ref().map(|stamp| stamp.digest.clone());
+        (replica.has_reached(stamp), replica.may_be_ahead(lag), replica.version, held)
+    });
+    let Some((false, may_be_ahead, seen, held)) = found else { return Ok(true) };
     if may_be_ahead {
         return Ok(false);
     }
     let limit = context.node.limits().document_size.0 as usize;
-    let document = context.peers.document(from, id, limit).await?;
-    let copied = document.clone();
-    let digest = off_thread(move || digest(&copied)).await;
-    let is_exact = digest == stamp.digest;
-    // Even an inexact copy has one, so that it does not pass for this node's own if the master moves here.
-    let serial = stamp.serial.saturating_sub(u64::from(!is_exact));
-    let stamp = Stamp { attempt: stamp.attempt, serial, digest };
-    context.stamps.save_incoming(id, &stamp).await?;
+    let patched = match delivery.delta.clone() {
+        Some(delta) if delta.base.is_none() || delta.base == held => {
+            patch(context, id, delta, stamp, limit).await?
+        }
+        // Its base was a version that this node has skipped. Asking again gets a delta that fits.
+        Some(_)
+            if context.read(id, |replica| replica.location.leader() == Some(&delivery.from))
+                == Some(true) =>
+        {
+            context.update(id, |replica| {
+                replica.delivery.take_if(|latest| std::ptr::eq(&**latest, delivery)).is_some()
+                    && replica.cursor.take().is_some()
+            });
+            return Ok(true);
+        }
+        _ => None,
+    };
+    let document = match patched {
+        Some(document) => Some(document),
+        None => download(context, id, &delivery.from, stamp, limit).await?,
+    };
+    let Some(document) = document else { return Ok(false) };
+    context.stamps.save_incoming(id, stamp).await?;
     let version = match context.node.publish(&id.into(), Publish::copy(document, seen)).await {
         Ok(publication) => publication.version,
-        // A push came in during the download.
+        // A push came in meanwhile.
         Err(NodeError::VersionMismatch(_)) => return Ok(false),
         Err(error) => return Err(error.into()),
     };
     context.refresh(id);
     context.update(id, |replica| {
-        replica.set_stamp(stamp, version);
+        replica.set_stamp(stamp.clone(), version);
         true
     });
-    Ok(is_exact)
+    Ok(true)
+}
+
+/// `None` if the delta is damaged, or the document here is not the one that it was made against.
+async fn patch(
+    context: &Context,
+    id: ApplicationId,
+    delta: Delta,
+    stamp: &Stamp,
+    limit: usize,
+) -> Result<Option<Bytes>> {
+    let base = match delta.base {
+        Some(_) => context.node.document(Writer::Yarn, &id.into()).await?.map(|(document, _)| document),
+        None => None,
+    };
+    let wanted = stamp.digest.clone();
+    let apply = move || delta.apply(&base.unwrap_or_default(), limit).ok().filter(|it| digest(it) == wanted);
+    Ok(off_thread(apply).await.map(Bytes::from))
+}
+
+/// `None` if the leader has moved on, and has said so.
+async fn download(
+    context: &Context,
+    id: ApplicationId,
+    from: &str,
+    stamp: &Stamp,
+    limit: usize,
+) -> Result<Option<Bytes>> {
+    let document = context.peers.document(from, id, &stamp.digest, limit).await?;
+    let (digest, document) = off_thread(move || (digest(&document), document)).await;
+    if digest == stamp.digest {
+        return Ok(Some(document));
+    }
+    // The first release sends its present version, whose news is then on its way.
+    let has_moved_on = |replicas: &Replicas| {
+        let latest = replicas.get(&id).and_then(|replica| replica.delivery.as_ref());
+        latest.is_none_or(|latest| latest.document.as_ref() != Some(stamp))
+    };
+    let moved_on = timeout(NEWS_DELAY, context.replicas.subscribe().wait_for(has_moved_on)).await.is_ok();
+    ensure!(moved_on, "the document fails its digest");
+    Ok(None)
 }

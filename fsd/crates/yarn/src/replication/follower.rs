@@ -1,15 +1,19 @@
 //! Follows the daemon on a master's node, and applies what it sends.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::sleep;
 use yarn_sysfs_base::backoff::Backoff;
+use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::{Address, ApplicationId, Endpoint};
 use yarn_sysfs_node::{Listed, NodeError, Registry, Writer};
 
 use super::context::{Context, Replicas};
-use super::protocol::{AppNews, NewsRequest};
+use super::news_reader::NewsReader;
+use super::protocol::{AppNews, Delta, NewsRequest};
 use super::replica::Delivery;
 use super::{documents, sharing};
 use crate::tracker::Master;
@@ -17,9 +21,9 @@ use crate::tracker::Master;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
-fn request(replicas: &Replicas, node: &str) -> NewsRequest {
+fn cursors(replicas: &Replicas, node: &str) -> BTreeMap<ApplicationId, Option<String>> {
     let led = replicas.iter().filter(|(_, replica)| replica.location.leader() == Some(node));
-    NewsRequest { cursors: led.map(|(id, replica)| (*id, replica.cursor.clone())).collect() }
+    led.map(|(id, replica)| (*id, replica.cursor.clone())).collect()
 }
 
 /// Returns once no application of this node has its master on `node`.
@@ -27,16 +31,25 @@ pub(super) async fn follow(context: &Context, node: &str) {
     let health = context.peers.health(node);
     let mut changes = context.replicas.subscribe();
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    let mut reader = NewsReader::default();
     loop {
-        let asked = request(&changes.borrow(), node);
+        let asked = {
+            let replicas = changes.borrow();
+            let cursors = cursors(&replicas, node);
+            let documents = cursors.keys().map(|id| (*id, replicas[id].expected_digest())).collect();
+            NewsRequest { cursors, bases: reader.bases(documents) }
+        };
         if asked.cursors.is_empty() {
             return;
         }
         health.count_request();
         let answer = tokio::select! {
             answer = context.peers.news(node, &asked) => answer,
-            _ = changes.wait_for(|replicas| request(replicas, node).cursors != asked.cursors) => continue,
+            _ = changes.wait_for(|replicas| cursors(replicas, node) != asked.cursors) => continue,
         };
+        let read = move || (answer.and_then(|news| reader.read(news)), reader);
+        let answer;
+        (answer, reader) = off_thread(read).await;
         let error = match &answer {
             // A delivery that keeps failing is the peer's trouble too.
             Ok(_) => asked
@@ -47,11 +60,11 @@ pub(super) async fn follow(context: &Context, node: &str) {
         };
         health.record(&error.map_or(Ok(()), Err));
         match answer {
-            Ok(news) if news.apps.is_empty() => sleep(FIRST_RETRY).await,
+            Ok(news) if news.is_empty() => sleep(FIRST_RETRY).await,
             Ok(news) => {
                 backoff.reset();
-                for (id, news) in news.apps.into_iter().filter(|(id, _)| asked.cursors.contains_key(id)) {
-                    learn(context, id, node, news);
+                for (id, news, delta) in news.into_iter().filter(|(id, ..)| asked.cursors.contains_key(id)) {
+                    learn(context, id, node, news, delta);
                 }
             }
             Err(_) => {
@@ -65,7 +78,7 @@ pub(super) async fn follow(context: &Context, node: &str) {
     }
 }
 
-fn learn(context: &Context, id: ApplicationId, node: &str, news: AppNews) {
+fn learn(context: &Context, id: ApplicationId, node: &str, news: AppNews, delta: Option<Delta>) {
     let master = news.master.map(Master::from).filter(|master| master.container.application() == id);
     if let Some(master) = &master {
         context.feed.report_master(master.clone());
@@ -82,10 +95,16 @@ fn learn(context: &Context, id: ApplicationId, node: &str, news: AppNews) {
             replica.note_table(news.table.as_ref());
         }
         // A table counts only from the leader of the attempt that this node knows.
-        let table =
-            news.table.filter(|_| is_leader && master == location.master).map(|it| (it, location.attempt()));
-        replica.delivery =
-            Some(Delivery { from: node.into(), addresses: news.addresses, document: news.document, table });
+        let table = news
+            .table
+            .filter(|_| is_leader && master == location.master)
+            .map(|it| (it.into(), location.attempt()));
+        // The leader sends a document's delta once.
+        let earlier = replica.delivery.take().filter(|earlier| earlier.document == news.document);
+        let delta = delta.or_else(|| earlier?.delta.clone());
+        let delivery =
+            Delivery { from: node.into(), addresses: news.addresses, document: news.document, delta, table };
+        replica.delivery = Some(delivery.into());
         true
     });
 }
@@ -105,7 +124,7 @@ pub(super) async fn deliver(context: &Context, id: ApplicationId) -> Result<()> 
         let is_outdated = replica.location.leader() != Some(&delivery.from);
         replica
             .delivery
-            .take_if(|latest| *latest == delivery && (is_outdated || matches!(outcome, Ok(true))));
+            .take_if(|latest| Arc::ptr_eq(latest, &delivery) && (is_outdated || matches!(outcome, Ok(true))));
         false
     });
     outcome.map(|_| ())
@@ -119,7 +138,7 @@ async fn apply(context: &Context, id: ApplicationId, delivery: &Delivery) -> Res
         Some((table, attempt)) => {
             let own_node = context.read(id, |replica| replica.location.own_node.clone()).unwrap_or_default();
             let mirror = move |registry: &mut Registry, _: Listed<'_>| {
-                sharing::mirror(registry, table, addresses, &own_node, attempt);
+                sharing::mirror(registry, &table, addresses, &own_node, attempt);
                 Ok(())
             };
             context.node.change_registry(Writer::Yarn, &id.into(), mirror).await.map(drop)
@@ -127,7 +146,7 @@ async fn apply(context: &Context, id: ApplicationId, delivery: &Delivery) -> Res
         None => add_addresses(context, id, addresses).await,
     };
     let is_complete = match &delivery.document {
-        Some(stamp) => documents::copy(context, id, &delivery.from, stamp).await?,
+        Some(stamp) => documents::copy(context, id, delivery, stamp).await?,
         None => true,
     };
     Ok(outcome.map(|()| is_complete)?)

@@ -10,7 +10,7 @@ use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_client::ApplicationId;
 
 use super::context::{Context, Replicas};
-use super::{documents, follower, notify_peers, reports};
+use super::{documents, follower, leader, notify_peers, reports};
 
 /// The cap is low because a job that waits also holds up its application's next addresses.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
@@ -20,6 +20,7 @@ enum Job {
     Follow(String),
     Deliver(ApplicationId),
     Stamp(ApplicationId),
+    Seal(ApplicationId),
     Announce(ApplicationId),
     Report(ApplicationId),
     Settle(ApplicationId),
@@ -32,6 +33,7 @@ fn wanted(replicas: &Replicas) -> HashSet<Job> {
         jobs.extend(replica.location.leader().map(|node| Job::Follow(node.into())));
         jobs.extend(replica.delivery.is_some().then_some(Job::Deliver(id)));
         jobs.extend(replica.needs_stamp().then_some(Job::Stamp(id)));
+        jobs.extend(replica.unsealed_change.is_some().then_some(Job::Seal(id)));
         jobs.extend(replica.needs_announcement().then_some(Job::Announce(id)));
         jobs.extend(replica.needs_report().then_some(Job::Report(id)));
         jobs.extend(replica.is_settling().then_some(Job::Settle(id)));
@@ -75,6 +77,10 @@ async fn work(context: Arc<Context>, job: Job, mut backoff: Backoff) -> (Job, Ba
         }
         Job::Deliver(app) => follower::deliver(&context, *app).await,
         Job::Stamp(app) => documents::stamp(&context, *app).await,
+        Job::Seal(app) => {
+            leader::seal(&context, *app).await;
+            Ok(())
+        }
         Job::Announce(app) => notify_peers::announce(&context, *app).await,
         Job::Report(app) => reports::send(&context, *app).await,
         Job::Settle(app) => {

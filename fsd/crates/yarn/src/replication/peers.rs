@@ -12,6 +12,7 @@ use yarn_sysfs_client::wire::yarn::SourceStatus;
 use yarn_sysfs_client::{ApplicationId, Endpoint};
 
 use super::keyring::Keyring;
+use super::news_reader::MAX_NEWS_BYTES;
 use super::protocol::{Announcement, LONGEST_WAIT, News, NewsRequest, PREFIX, Report, ReportReply};
 use super::tls::TlsConfig;
 use super::token::{self, Scope};
@@ -22,9 +23,6 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A new leader keeps a join waiting for a few seconds.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_NEWS_BYTES: usize = 64 << 20;
-/// Longer than the clock skew that YARN itself puts up with.
-const TOKEN_LIFE_MS: u64 = 15 * 60 * 1000;
 
 /// Peers are named by their NodeManager's id.
 pub(super) struct Peers {
@@ -64,8 +62,15 @@ impl Peers {
         Ok(http::json(request.timeout(LONGEST_WAIT + ANSWER_TIMEOUT), MAX_NEWS_BYTES).await?)
     }
 
-    pub(super) async fn document(&self, node: &str, app: ApplicationId, limit: usize) -> Result<Bytes> {
-        let request = self.request(Method::GET, node, &format!("apps/{app}/document"))?;
+    pub(super) async fn document(
+        &self,
+        node: &str,
+        app: ApplicationId,
+        digest: &str,
+        limit: usize,
+    ) -> Result<Bytes> {
+        let request =
+            self.request(Method::GET, node, &format!("apps/{app}/document"))?.query(&[("digest", digest)]);
         let response = http::send_ok(request.timeout(DOCUMENT_TIMEOUT)).await?;
         Ok(http::read_body(response, limit).await?)
     }
@@ -89,7 +94,7 @@ impl Peers {
         let token = token::mint(
             &self.keyring.keys(),
             Scope::Peer,
-            Some(yarn_sysfs_base::time::now_ms() + TOKEN_LIFE_MS),
+            Some(yarn_sysfs_base::time::now_ms() + token::REQUEST_LIFE_MS),
         );
         Ok(self.client.request(method, format!("{}{PREFIX}{route}", self.root(node)?)).bearer_auth(token))
     }

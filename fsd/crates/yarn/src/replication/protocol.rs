@@ -1,6 +1,7 @@
 //! What daemons say to each other. Unknown fields are ignored, so neighbouring releases can mix.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use yarn_sysfs_client::{Address, AddressName, ApplicationId, ContainerId, Member};
 
+use super::delta;
 use crate::tracker;
 
 /// A token of the `peer` scope opens these routes only.
@@ -19,6 +21,13 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How documents and states are named.
 pub(super) fn digest(bytes: &[u8]) -> String {
     BASE64.encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
+
+/// Names the JSON of an [`AppNews`] with no cursor. So it holds across a restart of either daemon.
+pub(super) fn cursor(content: &[u8]) -> String {
+    /// 96 bits: enough to tell one state from the next, and short enough for thousands in a request.
+    const CHARS: usize = 16;
+    digest(content)[..CHARS].into()
 }
 
 /// Where an attempt's ApplicationMaster runs.
@@ -57,6 +66,49 @@ pub struct NewsRequest {
     /// Each application's cursor from the last answer, or null.
     #[schema(value_type = BTreeMap<String, Option<String>>)]
     pub cursors: BTreeMap<ApplicationId, Option<String>>,
+    /// The applications for which the follower takes an [`Update`]. The first release ignores this.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Bases>)]
+    pub bases: BTreeMap<ApplicationId, Bases>,
+}
+
+/// What a follower can apply deltas to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Bases {
+    /// A cursor.
+    pub news: Option<String>,
+    /// A digest.
+    pub document: Option<String>,
+}
+
+/// An [`AppNews`] as a delta, and the document's delta if that is small.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Update {
+    pub cursor: String,
+    pub news: Delta,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub document: Option<Delta>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Delta {
+    /// The version that it was made against. Without one, it holds the whole.
+    pub base: Option<String>,
+    /// A zstd frame with the base as its prefix, in URL-safe base64.
+    #[schema(value_type = String)]
+    pub zstd: Arc<str>,
+}
+
+impl Delta {
+    pub(super) fn new(base: Option<String>, frame: &[u8]) -> Self {
+        Self { base, zstd: BASE64.encode(frame).into() }
+    }
+
+    /// It blocks.
+    pub(super) fn apply(&self, base: &[u8], limit: usize) -> anyhow::Result<Vec<u8>> {
+        delta::apply(base, &BASE64.decode(&*self.zstd)?, limit)
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -64,9 +116,13 @@ pub struct News {
     /// Only applications whose cursor has moved. Those that did not fit come with the next answer.
     #[schema(value_type = BTreeMap<String, AppNews>)]
     pub apps: BTreeMap<ApplicationId, AppNews>,
+    /// The same, for applications that the request gave bases for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Update>)]
+    pub updates: BTreeMap<ApplicationId, Update>,
 }
 
-/// An application's whole present state, never a difference: so one answer makes up for any outage.
+/// An application's whole present state, so that one answer makes up for any outage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct AppNews {

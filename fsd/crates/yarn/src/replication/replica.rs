@@ -3,43 +3,42 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use yarn_sysfs_client::Address;
 use yarn_sysfs_node::{Registry, Version};
 
-use super::protocol::{AppNews, Report, Stamp, Table, digest};
+use super::protocol::{self, AppNews, Delta, Report, Stamp, Table};
 use super::sharing;
 use crate::feed::{Location, Role};
 
-/// 96 bits: enough to tell one state from the next, and short enough for thousands in a request.
-const CURSOR_CHARS: usize = 16;
+const LONGEST_SEAL_DELAY: Duration = Duration::from_secs(3);
 
 /// What the daemon on the master's node has sent, and this node has yet to apply.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) struct Delivery {
     pub from: String,
     pub addresses: Vec<Address>,
     pub document: Option<Stamp>,
+    /// That leads to `document`.
+    pub delta: Option<Delta>,
     /// With the attempt that it is of.
-    pub table: Option<(Table, u32)>,
+    pub table: Option<(Arc<Table>, u32)>,
 }
 
 /// An application's state as followers get it. It is hashed once, however many they are.
 #[derive(Debug)]
 pub(super) struct SealedNews {
     pub news: AppNews,
-    /// About how much of a reply it takes.
-    pub bytes: usize,
+    /// The JSON that the cursor names.
+    pub content: Bytes,
 }
 
 impl SealedNews {
     fn new(news: AppNews) -> Self {
         let content = serde_json::to_vec(&news).expect("news is plain data");
-        // Made from the content, so it holds across a restart of either daemon.
-        let mut cursor = digest(&content);
-        cursor.truncate(CURSOR_CHARS);
-        Self { news: AppNews { cursor, ..news }, bytes: content.len() }
+        Self { news: AppNews { cursor: protocol::cursor(&content), ..news }, content: content.into() }
     }
 }
 
@@ -73,10 +72,12 @@ pub(super) struct Replica {
     /// The leader's name for the last state that it sent.
     pub cursor: Option<String>,
     /// Only the latest is kept, so a burst costs one copy.
-    pub delivery: Option<Delivery>,
+    pub delivery: Option<Arc<Delivery>>,
     pub delivery_error: Option<String>,
     /// The last attempt of which this node has told the others.
     pub announced: u32,
+    /// When the registry last changed, if it has since the news was sealed.
+    pub unsealed_change: Option<Instant>,
     /// Wakes this application's followers, and no others.
     news: watch::Sender<Arc<SealedNews>>,
 }
@@ -104,10 +105,10 @@ impl Replica {
         version: Option<Version>,
         now: Option<Instant>,
     ) -> bool {
-        let has_new_registry = registry != self.registry;
+        let has_new_registry = !Arc::ptr_eq(&registry, &self.registry) && registry != self.registry;
+        self.registry = registry;
         if has_new_registry {
-            self.registry = registry;
-            self.seal();
+            self.unsealed_change = Some(Instant::now());
         }
         let has_changed = std::mem::replace(&mut self.version, version) != version;
         if has_changed {
@@ -152,6 +153,12 @@ impl Replica {
 
     pub fn has_reached(&self, stamp: &Stamp) -> bool {
         self.version.is_some() && self.stamp.as_ref() >= Some(stamp)
+    }
+
+    /// Of the document that this node will have once its delivery is made.
+    pub fn expected_digest(&self) -> Option<String> {
+        let awaited = self.delivery.as_ref().and_then(|delivery| delivery.document.as_ref());
+        awaited.max(self.stamp.as_ref().filter(|_| self.version.is_some())).map(|stamp| stamp.digest.clone())
     }
 
     /// Whether a service's master has pushed to this node within `lag`, so that the daemon on the
@@ -214,7 +221,18 @@ impl Replica {
         self.news.subscribe()
     }
 
-    fn seal(&self) {
+    /// Further changes of the registry wait until it has been quiet for the first time, and at most for the second.
+    ///
+    /// Both grow with what a change costs, so that members that flap or join in a crowd cause bounded work.
+    pub fn seal_delays(&self) -> (Duration, Duration) {
+        let milliseconds = |count: usize| Duration::from_millis(count as u64);
+        let quiet = milliseconds(20 + self.news.receiver_count()).min(LONGEST_SEAL_DELAY);
+        (quiet, (quiet * 4 + milliseconds(2 * self.registry.registrations.len())).min(LONGEST_SEAL_DELAY))
+    }
+
+    /// Makes the present state the one that followers get.
+    pub fn seal(&mut self) {
+        self.unsealed_change = None;
         let sealed = SealedNews::new(AppNews {
             cursor: String::new(),
             master: self.location.master.clone().map(Into::into),

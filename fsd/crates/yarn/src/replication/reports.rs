@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
-use yarn_sysfs_client::{AddressName, AppId, ApplicationId, ContainerId};
+use yarn_sysfs_client::{AddressName, ApplicationId, ContainerId};
 use yarn_sysfs_hadoop::error::HttpError;
 use yarn_sysfs_node::{Listed, NodeError, Registration, Registry, StoredAddress, Writer};
 
 use super::context::{Context, Replicas};
 use super::protocol::{OwnedAddress, Report, ReportReply, Request};
+use super::report_queue::Outcome;
 use super::sharing;
 use crate::feed::Role;
 
@@ -126,22 +127,48 @@ pub(super) async fn accept(
     if report.request.is_some() && wait_for_leader(context, id).await?.is_some() {
         return Err(AcceptError::NotLeading(id));
     }
+    let mut report = report;
+    report.addresses.retain(|it| it.address.app_id.yarn() == Some(id));
+    let mut outcome = context.waiting_reports.push(id, report.clone());
+    // Whoever gets the lock first applies all the reports that wait.
+    let shared = tokio::select! {
+        biased;
+        shared = &mut outcome => shared.ok(),
+        _lock = context.report_locks.acquire(id) => {
+            let (reports, senders): (Vec<_>, Vec<_>) = context.waiting_reports.take(id).into_iter().unzip();
+            for (sender, outcome) in senders.into_iter().zip(apply(context, id, reports).await.unwrap_or_default()) {
+                sender.send(outcome).ok();
+            }
+            outcome.await.ok()
+        }
+    };
+    let outcome = match shared {
+        Some(outcome) => outcome,
+        // They failed together, perhaps for the fault of only one.
+        None => apply(context, id, vec![report]).await?.remove(0),
+    };
+    Ok(ReportReply { index: outcome? })
+}
+
+async fn apply(
+    context: &Context,
+    id: ApplicationId,
+    reports: Vec<Report>,
+) -> Result<Vec<Outcome>, AcceptError> {
     let found = context.read(id, |replica| (replica.location.clone(), replica.is_table_complete));
     let Some((location, is_complete)) = found.filter(|(location, _)| location.role == Role::Leader) else {
         return Err(AcceptError::NotLeading(id));
     };
-    let app = AppId::from(id);
-    let mut report = report;
-    report.addresses.retain(|it| it.address.app_id == app);
     let change = move |registry: &mut Registry, listed: Listed<'_>| {
-        sharing::accept(registry, listed, report, &location.own_node, is_complete)
+        let accept = |report| sharing::accept(registry, listed, report, &location.own_node, is_complete);
+        Ok(reports.into_iter().map(accept).collect())
     };
-    let (index, write) = context.node.change_registry(Writer::Yarn, &app, change).await?;
+    let (outcomes, write) = context.node.change_registry(Writer::Yarn, &id.into(), change).await?;
     if let Some(write) = write {
         // The follower reports again if a restart loses this.
         let _ = write.stored().await;
     }
-    Ok(ReportReply { index })
+    Ok(outcomes)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -96,13 +96,13 @@ pub(super) fn accept(
 /// The follower's side. An incomplete table only adds.
 pub(super) fn mirror(
     registry: &mut Registry,
-    table: Table,
+    table: &Table,
     addresses: Vec<Address>,
     own_node: &str,
     attempt: u32,
 ) {
     let Table { registrations, address_owners, is_complete } = table;
-    let is_replaced = |node: &str| is_complete || registrations.iter().any(|shared| shared.node == node);
+    let is_replaced = |node: &str| *is_complete || registrations.iter().any(|shared| shared.node == node);
     let others = registrations.iter().filter(|shared| shared.node != own_node && is_sound(shared));
     registry.replace_remote(is_replaced, others.cloned().map(remote));
 
@@ -159,7 +159,7 @@ mod tests {
 
     fn follow(leader: &Registry, follower: &mut Registry, node: &str, attempt: u32) {
         let addresses = leader.addresses.iter().map(|stored| stored.address.clone()).collect();
-        mirror(follower, table(leader, "leader", true), addresses, node, attempt);
+        mirror(follower, &table(leader, "leader", true), addresses, node, attempt);
     }
 
     #[test]

@@ -34,6 +34,7 @@ async fn follow(context: Arc<Context>, mut locations: Changes, mut events: Recei
             Ok(NodeEvent::AppRemoved(app)) => {
                 let Some(id) = app.yarn() else { continue };
                 context.replicas.send_if_modified(|replicas| replicas.remove(&id).is_some());
+                context.trim_history();
                 // A view that has since taken its place starts empty, and must be sent everything again.
                 if context.node.app(&app).is_some() {
                     apply_locations(&context, Some(Instant::now()));
@@ -66,12 +67,13 @@ fn apply_locations(context: &Context, now: Option<Instant>) {
                 Entry::Vacant(vacant) => {
                     let Some(view) = context.node.app(&id.into()) else { continue };
                     let replica = vacant.insert(Replica::default());
-                    replica.set_location(location);
                     replica.set_view(view.registry, view.version, now);
+                    replica.set_location(location);
                     true
                 }
             };
         }
         has_changed
     });
+    context.trim_history();
 }

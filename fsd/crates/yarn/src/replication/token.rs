@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Keys, MAX_KEYS};
 
 const VERSION: &str = "ys1";
+/// For a token that is made for one request. It is longer than the clock skew that YARN itself puts up with.
+pub const REQUEST_LIFE_MS: u64 = 15 * 60 * 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +22,8 @@ pub enum Scope {
     Admin,
     /// Only the routes by which daemons follow each other.
     Peer,
+    /// Only status, checks and metrics.
+    Read,
     /// From a later release. It allows nothing here.
     #[serde(other)]
     Unknown,

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_yarn::replication::keys::Keys;
 use yarn_sysfs_yarn::replication::token::{self, Scope};
@@ -38,7 +37,7 @@ pub enum Token {
         /// The token file
         file: PathBuf,
     },
-    /// Print a bearer token for the whole API
+    /// Print a bearer token for the API on TCP
     #[command(after_help = "Example:\n  yarn-sysfs token print /etc/yarn-sysfs/token --valid-for 30m")]
     Print {
         /// The token file
@@ -46,10 +45,13 @@ pub enum Token {
         /// How long it works, such as 30m or 90d
         #[arg(long, value_name = "TIME", default_value = "1h")]
         valid_for: Span,
+        /// Only for status, checks and metrics; it reads no document and changes nothing
+        #[arg(long)]
+        read_only: bool,
     },
 }
 
-pub fn run(Command::Token(command): Command, _: &Dirs) -> Result<ExitCode> {
+pub fn run(Command::Token(command): Command) -> Result<ExitCode> {
     let (keys, file) = match command {
         Token::Create { file } => (Keys::create(&file)?, file),
         Token::Rotate { file } => (Keys::update(&file, Keys::add_key)?, file),
@@ -60,9 +62,10 @@ pub fn run(Command::Token(command): Command, _: &Dirs) -> Result<ExitCode> {
             };
             (Keys::update(&file, retire)?, file)
         }
-        Token::Print { file, valid_for: Span(life) } => {
+        Token::Print { file, valid_for: Span(life), read_only } => {
+            let scope = if read_only { Scope::Read } else { Scope::Admin };
             let end = yarn_sysfs_base::time::now_ms() + life.as_millis() as u64;
-            print(token::mint(&Keys::load(&file)?, Scope::Admin, Some(end)) + "\n")?;
+            print(token::mint(&Keys::load(&file)?, scope, Some(end)) + "\n")?;
             return Ok(ExitCode::SUCCESS);
         }
     };

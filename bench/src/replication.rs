@@ -1,0 +1,110 @@
+//! What a change of a large document costs on 200 nodes.
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::cluster::{Cluster, FOLLOWERS, NODES, REST};
+use crate::cluster_probes::{Traffic, Views};
+use crate::documents::Version;
+use crate::report::{Figure, Report, percentile};
+use crate::rig;
+use crate::stand_in_yarn::app;
+
+const CONTAINERS: usize = 5000;
+const ROUNDS: u64 = 7;
+
+pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
+    let traffic = Traffic::count()?;
+    let cluster = Cluster::start(binary, 1)?;
+    let today = changes(&cluster, &traffic)?;
+    let what = "one container of 5,000 changes";
+    let document = Figure::Bytes(Version::new(0, CONTAINERS, 0).document.len() as u64);
+    report.compare(
+        format!("{what}: bytes to and from each follower"),
+        Figure::Bytes(today.bytes),
+        "the document",
+        document,
+        Some(0.01),
+    );
+    let budget = today.local_publish * NODES as u32 / rig::cores()?;
+    report.compare(
+        format!("{what}: until the last of {NODES} nodes shows it"),
+        today.time,
+        "as many local publishes, over the cores",
+        budget,
+        Some(1.2),
+    );
+    report.note(
+        "the leader's CPU time for each follower, beyond its own publish",
+        Figure::Time(today.leader_cpu.saturating_sub(today.local_cpu) / FOLLOWERS as u32),
+    );
+
+    drop(cluster);
+
+    match rig::released() {
+        Ok(released) => {
+            let old = changes(&Cluster::start(&released, 1)?, &traffic)?;
+            report.compare(
+                format!("{what}: the leader's CPU time"),
+                today.leader_cpu,
+                "0.1.0",
+                old.leader_cpu,
+                Some(0.2),
+            );
+            report.compare(
+                format!("{what}: until the last of {NODES} nodes shows it"),
+                today.time,
+                "0.1.0",
+                old.time,
+                None,
+            );
+        }
+        Err(error) => report.note("replication beside 0.1.0", format!("not run: {error:#}")),
+    }
+    Ok(())
+}
+
+/// Medians.
+struct Cost {
+    time: Duration,
+    bytes: u64,
+    leader_cpu: Duration,
+    local_publish: Duration,
+    local_cpu: Duration,
+}
+
+fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
+    let (leader, shared, local) = (&cluster.daemons[0], app(0), "local".parse()?);
+    let (mut bytes, mut times) = (Vec::new(), <[Vec<Duration>; 4]>::default());
+    for number in 0..=ROUNDS {
+        let document = Version::new(number, CONTAINERS, 0).document;
+        let cpu = leader.cpu_time()?;
+        let started = Instant::now();
+        leader.client.publish(&local, document.as_bytes(), None)?;
+        let (local_publish, local_cpu) = (started.elapsed(), leader.cpu_time()? - cpu);
+
+        let mut views = Views::watch(cluster, &shared, "service.json")?;
+        let (cpu, sent, started) = (leader.cpu_time()?, traffic.bytes()?, Instant::now());
+        leader.client.publish(&shared, document.as_bytes(), None)?;
+        views.wait_until_all(|_| true)?;
+        let time = started.elapsed();
+        thread::sleep(REST / 4);
+        let (leader_cpu, sent) = (leader.cpu_time()? - cpu, traffic.bytes()? - sent);
+        anyhow::ensure!(views.all_hold(document.as_bytes()), "a node shows another document");
+        // The first round sends the whole document.
+        if number > 0 {
+            bytes.push(sent / FOLLOWERS);
+            times
+                .iter_mut()
+                .zip([time, leader_cpu, local_publish, local_cpu])
+                .for_each(|(all, one)| all.push(one));
+        }
+        thread::sleep(REST);
+    }
+    bytes.sort_unstable();
+    let [time, leader_cpu, local_publish, local_cpu] = times.map(|samples| percentile(&samples, 50));
+    Ok(Cost { time, bytes: bytes[bytes.len() / 2], leader_cpu, local_publish, local_cpu })
+}

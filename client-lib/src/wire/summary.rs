@@ -1,0 +1,41 @@
+//! A node in brief, for reports on a whole cluster.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// Its lists of applications and containers are empty.
+    #[serde(flatten)]
+    pub status: Status,
+    pub application_count: u64,
+    /// Of those that run.
+    pub container_count: u64,
+    /// Why the tree cannot be used, or the state disk takes no writes.
+    pub fault: Option<String>,
+    /// The names in `yarn.nodemanager.aux-services` that nobody runs.
+    pub unserved: Vec<String>,
+    /// Equal on nodes that have the same manifest in force.
+    pub manifest_id: Option<String>,
+    /// By name, the version of each service that the manifest gives to this node. The first release has no such list.
+    pub wanted_versions: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl NodeSummary {
+    /// What makes jobs fail on this node.
+    pub fn failures(&self) -> Vec<String> {
+        let unserved = |name| format!("nobody runs {name}, which yarn.nodemanager.aux-services names");
+        self.fault.iter().cloned().chain(self.unserved.iter().map(unserved)).collect()
+    }
+
+    /// [`NodeSummary::failures`], and [`Status::troubles`].
+    pub fn troubles(&self) -> Vec<String> {
+        [self.failures(), self.status.troubles()].concat()
+    }
+}

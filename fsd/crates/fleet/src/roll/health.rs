@@ -1,0 +1,81 @@
+//! Whether a node is fit for the roll to go on. Pure.
+
+use std::time::{Duration, Instant};
+
+use yarn_sysfs_client::wire::aux_services::AuxServiceState;
+use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_client::wire::yarn::SourceStatus;
+
+use crate::nodes::Node;
+
+/// One may have been under way already, and the last may still be. So one of three began and ended in between.
+const FRESH_REQUESTS: u64 = 3;
+
+fn node_manager(summary: &NodeSummary) -> Option<&SourceStatus> {
+    summary.status.sources().find(|source| source.name == "node_manager")
+}
+
+/// Why the node is not healthy. `listed` is the ResourceManager's list, and `before` the node before the command.
+pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &NodeSummary) -> Option<String> {
+    if let Some(failure) = summary.failures().into_iter().next() {
+        return Some(failure);
+    }
+    let (Some(yarn), Some(source)) = (&summary.status.yarn, node_manager(summary)) else {
+        return Some("its daemon does not follow YARN".into());
+    };
+    if !source.ok {
+        return Some(format!("its NodeManager: {}", source.error.as_deref().unwrap_or("no answer yet")));
+    }
+    // By id, since the ResourceManager lists a NodeManager that died as running for ten minutes.
+    let Some(node) = listed.iter().find(|node| Some(&node.id) == yarn.node_id.as_ref()) else {
+        return Some("its NodeManager has not registered with the ResourceManager".into());
+    };
+    let aux = &summary.status.aux_services;
+    let down = aux.services.iter().find_map(|service| match (&service.error, service.state) {
+        (Some(error), _) => Some(format!("service {}: {error}", service.name)),
+        (None, AuxServiceState::Running | AuxServiceState::Draining) => None,
+        (None, state) => Some(format!("service {} is {state}", service.name)),
+    });
+    let before = &before.status.aux_services;
+    let needed = before.services.iter().filter(|it| it.state == AuxServiceState::Running).map(|it| &it.name);
+    // A site that keeps the NodeManager's manifest off has this error for good.
+    let relay_error = aux.relay_error.as_ref().filter(|_| aux.relay_error != before.relay_error);
+    let wanted = summary.wanted_versions.iter().flat_map(|wanted| wanted.keys());
+    let missing = needed.chain(wanted).find(|name| !aux.services.iter().any(|it| it.name == **name));
+    node.yarn_problem()
+        .or(down)
+        .or(missing.map(|name| format!("service {name} is missing")))
+        .or(aux.manifest.error.as_ref().map(|error| format!("manifest: {error}")))
+        .or(relay_error.map(|error| format!("relays: {error}")))
+}
+
+/// A stretch of time in which a node was healthy whenever it was asked, and nothing on it restarted.
+pub(super) struct HealthyPeriod {
+    since: Instant,
+    processes: Vec<Option<u64>>,
+    first_request: u64,
+}
+
+impl HealthyPeriod {
+    pub fn starting_with(summary: &NodeSummary) -> Self {
+        Self { since: Instant::now(), processes: processes(summary), first_request: requests(summary) }
+    }
+
+    pub fn is_continued_by(&self, summary: &NodeSummary) -> bool {
+        self.processes == processes(summary)
+    }
+
+    /// The daemon's word on its NodeManager must be from within the period, and so from after the command.
+    pub fn is_long_enough(&self, summary: &NodeSummary, settle: Duration) -> bool {
+        self.since.elapsed() >= settle && requests(summary) >= self.first_request + FRESH_REQUESTS
+    }
+}
+
+fn requests(summary: &NodeSummary) -> u64 {
+    node_manager(summary).map_or(0, |source| source.requests)
+}
+
+fn processes(summary: &NodeSummary) -> Vec<Option<u64>> {
+    let daemon = summary.status.processes.iter().map(|process| Some(process.pid.into()));
+    daemon.chain(summary.status.aux_services.services.iter().map(|service| service.started_at)).collect()
+}

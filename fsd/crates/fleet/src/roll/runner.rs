@@ -1,0 +1,152 @@
+//! Takes the batches in order, and says what it has left behind if it stops.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::future::join_all;
+use tokio::signal::unix::{SignalKind, signal};
+use yarn_sysfs_client::Endpoint;
+
+use super::journal::Journal;
+use super::options::Options;
+use super::steps::{ANSWER_TIMEOUT, Steps};
+use super::{command, health, plan};
+use crate::nodes::{Fleet, Node};
+use crate::survey::{Answer, Limits};
+
+const SURVEY: Limits = Limits { at_once: 256, timeout: ANSWER_TIMEOUT };
+
+/// `say` gets a line for each step.
+pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Result<()> {
+    let journal = Journal::open(options)?.into();
+    let steps = Steps { fleet, options, journal, say, listed: Default::default() };
+    let [mut interrupt, mut terminate, mut hangup] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let outcome = tokio::select! {
+        biased;
+        _ = interrupt.recv() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("interrupted")),
+        _ = hangup.recv() => Err(anyhow!("interrupted")),
+        outcome = run(&steps) => outcome,
+    };
+    let state = &steps.journal.borrow().state;
+    let list = |hosts: &BTreeSet<String>| Vec::from_iter(hosts.iter().map(String::as_str)).join(", ");
+    let left = match state.drained.is_empty() {
+        true => "No node is left drained.".into(),
+        false => format!("Left drained: {}.", list(&state.drained)),
+    };
+    match outcome {
+        Err(error) if state.begun.is_empty() && state.done.is_empty() && state.drained.is_empty() => {
+            Err(error)
+        }
+        Err(error) => bail!(
+            "the roll has stopped: {error:#}\nNodes done: {}. Unfinished: {}. {left}\nRun it again to go on from there.",
+            state.done.len(),
+            if state.begun.is_empty() { "none".into() } else { list(&state.begun) },
+        ),
+        Ok(()) if state.drained.is_empty() => Ok(()),
+        Ok(()) => {
+            say(left);
+            Ok(())
+        }
+    }
+}
+
+async fn run(steps: &Steps<'_>) -> Result<()> {
+    let Steps { fleet, options, journal, say, .. } = steps;
+    let nodes = fleet.nodes().await?;
+    let total = nodes.len();
+    let (mut done, to_do): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|node| journal.borrow().state.done.contains(&node.host));
+    if !done.is_empty() {
+        say(format!("going on with an unfinished roll: {} of {total} nodes are done", done.len()));
+    }
+    let batches = plan::batches(to_do.clone(), &journal.borrow().state.begun, options.batch);
+    let heading = |number: usize, batch: &[Node]| {
+        let hosts: Vec<_> = batch.iter().map(|node| node.host.as_str()).collect();
+        format!("batch {} of {}, rack {}: {}", number + 1, batches.len(), batch[0].rack, hosts.join(", "))
+    };
+    if options.dry_run {
+        for (number, batch) in batches.iter().enumerate() {
+            say(heading(number, batch));
+            let verb = if options.drain.is_some() { "drain, and run" } else { "run" };
+            batch
+                .iter()
+                .for_each(|node| say(format!("  would {verb} {:?}", command::words(&options.command, node))));
+        }
+    }
+    check_before_start(steps, to_do).await?;
+    if options.dry_run {
+        return Ok(());
+    }
+    for (number, batch) in batches.iter().enumerate() {
+        check_still_healthy(steps, &done).await?;
+        say(format!("[{} of {total} done] {}", done.len(), heading(number, batch)));
+        // The others of a batch finish even if one fails, so that few are left half done.
+        let outcomes = join_all(batch.iter().map(|node| steps.roll_node(node))).await;
+        let failures = batch
+            .iter()
+            .zip(outcomes)
+            .filter_map(|(node, it)| Some(format!("{}: {:#}", node.host, it.err()?)));
+        let failures: Vec<_> = failures.collect();
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+        done.extend(batch.iter().cloned());
+    }
+    journal.borrow_mut().finish()?;
+    say(format!("[{total} of {total} done] the roll has finished"));
+    Ok(())
+}
+
+/// Refuses what would halt the roll half way, or harm a job. An unhealthy node gets a warning: the command may cure it.
+async fn check_before_start(steps: &Steps<'_>, nodes: Vec<Node>) -> Result<()> {
+    let listed = steps.listed().await?;
+    let drain = steps.options.drain.as_ref();
+    let mut obstacles = Vec::new();
+    for Answer { node, daemon, error } in steps.fleet.summaries(nodes, SURVEY).await {
+        let host = &node.host;
+        let is_begun = steps.journal.borrow().state.begun.contains(host);
+        // The operator's command may well hand the name to a shell.
+        if Endpoint::new(host, 1).is_err() || host.contains(['[', ']']) {
+            obstacles.push(format!("{host:?} is not a host name"));
+        } else if let Some(problem) = node.yarn_problem().filter(|_| !is_begun) {
+            obstacles.push(format!("{host}: {problem}"));
+        } else if let Some(error) = error {
+            match drain.is_some() && !is_begun {
+                true => obstacles.push(format!("{host} cannot be drained: {error}")),
+                false => (steps.say)(format!("warning: {host} does not answer now: {error}")),
+            }
+        } else if let Some(summary) = daemon {
+            if summary.wanted_versions.is_none() && drain.is_some_and(|drain| !drain.force) {
+                obstacles.push(format!(
+                    "{host} runs release {}, whose drain can end containers; \
+                     upgrade its daemon first, which needs no --drain, or add --force",
+                    summary.status.release
+                ));
+            } else if let Some(fault) = health::fault(&summary, &listed, &summary) {
+                (steps.say)(format!("warning: {host} is not healthy now: {fault}"));
+            }
+        }
+    }
+    ensure!(
+        obstacles.is_empty(),
+        "{}\nRepair each of these nodes, or leave it out with --skip HOST.",
+        obstacles.join("\n")
+    );
+    Ok(())
+}
+
+/// A release that fails only after a while must not reach every node.
+async fn check_still_healthy(steps: &Steps<'_>, done: &[Node]) -> Result<()> {
+    let probe = async || {
+        let listed = match steps.listed().await {
+            Ok(listed) => listed,
+            Err(error) => return Ok(Some(format!("{error:#}"))),
+        };
+        let answers = steps.fleet.summaries(done.to_vec(), SURVEY).await;
+        Ok(answers.into_iter().find_map(|Answer { node, daemon, error }| {
+            let fault = error.or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &now)))?;
+            Some(format!("{}, which was done: {fault}", node.host))
+        }))
+    };
+    steps.poll("earlier nodes", "healthy", probe).await
+}

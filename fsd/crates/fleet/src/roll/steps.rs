@@ -1,0 +1,190 @@
+//! One node's way through a roll: drain, run the command, wait until it is healthy, undrain.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+use yarn_sysfs_client::wire::NodeState;
+use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
+use yarn_sysfs_client::wire::summary::NodeSummary;
+
+use super::command;
+use super::health::{self, HealthyPeriod};
+use super::journal::{Journal, State};
+use super::options::{DrainOptions, Options};
+use crate::daemons::AskError;
+use crate::nodes::{Fleet, Node};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+/// The nodes of a batch share the ResourceManager's list for this long.
+const LIST_LIFE: Duration = Duration::from_secs(1);
+
+pub(super) struct Steps<'a> {
+    pub fleet: &'a Fleet,
+    pub options: &'a Options,
+    pub journal: RefCell<Journal>,
+    pub say: &'a dyn Fn(String),
+    pub listed: Mutex<Option<(Instant, Rc<[Node]>)>>,
+}
+
+/// Why a step is not over yet.
+pub(super) type Pending = Option<String>;
+
+impl Steps<'_> {
+    pub async fn roll_node(&self, node: &Node) -> Result<()> {
+        let host = &node.host;
+        let before = answer(self.fleet.daemons.summary(host)).await;
+        self.record(|state| state.begun.insert(host.clone()))?;
+        if let Some(options) = &self.options.drain {
+            self.drain(node, options, &before).await?;
+        }
+        (self.say)(format!("{host}: running the command"));
+        command::run(&self.options.command, node, self.options.timeout).await?;
+        // A list from before the command proves nothing.
+        self.listed.lock().await.take();
+        let after = self.wait_until_healthy(host, &before.unwrap_or_default()).await?;
+        if self.is_ours_to_undrain(host) {
+            self.undrain(host).await?;
+        } else if after.status.node.state == NodeState::Draining {
+            (self.say)(format!("{host}: this roll did not drain it, so it stays drained"));
+        }
+        self.record(|state| {
+            state.begun.remove(host) | state.emptied.remove(host) | state.done.insert(host.clone())
+        })?;
+        let hadoop = after.status.yarn.and_then(|yarn| yarn.hadoop_version);
+        let hadoop = hadoop.map(|version| format!(" and Hadoop {version}")).unwrap_or_default();
+        (self.say)(format!("{host}: done, with release {}{hadoop}", after.status.release));
+        Ok(())
+    }
+
+    async fn drain(&self, node: &Node, options: &DrainOptions, before: &Result<NodeSummary>) -> Result<()> {
+        let (host, daemons) = (&node.host, &self.fleet.daemons);
+        let is_new = before.as_ref().is_ok_and(|before| before.status.node.state != NodeState::Draining);
+        // The last run's command may have broken the daemon or the NodeManager, and this run's may be the cure.
+        let was_emptied = self.journal.borrow().state.emptied.contains(host);
+        if was_emptied && !is_new && self.is_empty_for_yarn(host).await? {
+            return Ok(());
+        }
+        if let Err(error) = before {
+            bail!("cannot drain it: {error:#}");
+        }
+        if is_new {
+            self.record(|state| state.emptied.remove(host) | state.drained.insert(host.clone()))?;
+        }
+        let mut request = DrainRequest::default();
+        (request.timeout_seconds, request.force) = (options.deadline.map(|it| it.as_secs()), options.force);
+        if let Err(error) = answer(daemons.drain(host, &request)).await {
+            if is_new && error.downcast_ref().is_some_and(AskError::is_refusal_of_token) {
+                self.record(|state| state.drained.remove(host))?;
+            }
+            return Err(error.context("cannot drain it"));
+        }
+        self.poll(host, "empty", async || match answer(daemons.drain_report(host)).await {
+            Ok(report) if !report.status.draining => bail!("somebody ended its drain"),
+            Ok(report) => Ok(left_to_drain(&report, options)),
+            Err(error) => Ok(Some(format!("{error:#}"))),
+        })
+        .await?;
+        self.record(|state| state.emptied.insert(host.clone()))
+    }
+
+    async fn is_empty_for_yarn(&self, host: &str) -> Result<bool> {
+        Ok(self.listed().await?.iter().all(|node| node.host != host || node.yarn_containers == 0))
+    }
+
+    async fn wait_until_healthy(&self, host: &str, before: &NodeSummary) -> Result<NodeSummary> {
+        let (mut period, mut last) = (None::<HealthyPeriod>, NodeSummary::default());
+        self.poll(host, "healthy", async || {
+            let earlier = period.take();
+            let looked =
+                async { anyhow::Ok((answer(self.fleet.daemons.summary(host)).await?, self.listed().await?)) };
+            let (summary, listed) = match looked.await {
+                Ok(looked) => looked,
+                Err(error) => return Ok(Some(format!("{error:#}"))),
+            };
+            last = summary;
+            if let Some(fault) = health::fault(&last, &listed, before) {
+                return Ok(Some(fault));
+            }
+            let earlier = earlier.filter(|period| period.is_continued_by(&last));
+            let period = period.insert(earlier.unwrap_or_else(|| HealthyPeriod::starting_with(&last)));
+            let is_over = period.is_long_enough(&last, self.options.settle);
+            Ok((!is_over).then(|| "it is up, and has yet to stay so with no restart".into()))
+        })
+        .await?;
+        Ok(last)
+    }
+
+    async fn undrain(&self, host: &str) -> Result<()> {
+        self.poll(host, "undrained", async || match answer(self.fleet.daemons.undrain(host)).await {
+            Ok(report) if report.yarn_answered == Some(false) => Ok(Some("YARN has not confirmed it".into())),
+            // The first release has only the warning to say so.
+            Ok(report) if report.yarn_answered.is_none() => Ok(report.status.warning),
+            Ok(_) => Ok(None),
+            Err(error) => Ok(Some(format!("{error:#}"))),
+        })
+        .await?;
+        self.record(|state| state.drained.remove(host))
+    }
+
+    /// Asks until nothing is pending, and shows each new reason. After the timeout it fails with the last one.
+    pub async fn poll(
+        &self,
+        subject: &str,
+        goal: &str,
+        mut probe: impl AsyncFnMut() -> Result<Pending>,
+    ) -> Result<()> {
+        let (deadline, mut shown) = (Instant::now() + self.options.timeout, None);
+        while let Some(reason) = probe().await? {
+            if Instant::now() >= deadline {
+                bail!("not {goal} after {}: {reason}", humantime::format_duration(self.options.timeout));
+            }
+            if shown.as_ref() != Some(&reason) {
+                (self.say)(format!("{subject}: waiting until {goal}: {reason}"));
+                shown = Some(reason);
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    pub async fn listed(&self) -> Result<Rc<[Node]>> {
+        let mut cached = self.listed.lock().await;
+        match &*cached {
+            Some((at, nodes)) if at.elapsed() < LIST_LIFE => Ok(nodes.clone()),
+            _ => Ok(cached.insert((Instant::now(), self.fleet.listed().await?.into())).1.clone()),
+        }
+    }
+
+    fn is_ours_to_undrain(&self, host: &str) -> bool {
+        self.journal.borrow().state.drained.contains(host)
+    }
+
+    fn record(&self, change: impl FnOnce(&mut State) -> bool) -> Result<()> {
+        self.journal.borrow_mut().record(|state| _ = change(state))
+    }
+}
+
+async fn answer<T>(request: impl Future<Output = Result<T, AskError>>) -> Result<T> {
+    Ok(timeout(ANSWER_TIMEOUT, request).await.ok().context("its daemon does not answer")??)
+}
+
+fn left_to_drain(report: &DrainReport, options: &DrainOptions) -> Pending {
+    let status = &report.status;
+    if !status.empty {
+        let count = status.remaining.len().max(status.yarn_containers.unwrap_or(0) as usize);
+        let remarks: String =
+            status.warning.iter().chain(&report.notices).map(|it| format!("; {it}")).collect();
+        return Some(format!("containers left: {count}{remarks}"));
+    }
+    match report.application_count {
+        _ if !options.wait_applications => None,
+        Some(0) => None,
+        Some(count) => Some(format!("applications that may still fetch data from it: {count}")),
+        None => Some("it is not known which applications may still fetch data from it".into()),
+    }
+}

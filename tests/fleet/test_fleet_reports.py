@@ -1,0 +1,182 @@
+"""`cluster status`, `cluster doctor` and `cluster aux list`, and the token that they need."""
+
+import json
+import os
+import re
+import subprocess
+import urllib.error
+import urllib.request
+
+import pytest
+
+from rigs import BIN, certificates, released_binary, run, wait_until
+from rigs.aux_services import program
+from rigs.fleet import PORT, frozen, groups
+
+
+def hosts(*nodes):
+    return [node.host for node in nodes]
+
+
+def test_status_shows_versions_drains_and_problems_by_cause(fleet):
+    fleet.write(program("files"))
+    a, b, c = fleet.add(version="3.10.0"), fleet.add(version="3.4.2"), fleet.add(released_binary())
+    fleet.rm.register("127.0.1.99", state="DECOMMISSIONED")
+    # The same host's NodeManager, before it came back on another port.
+    fleet.rm.nodes["old"] = {"id": f"{a.host}:1", "nodeHostName": a.host, "state": "LOST"}
+    a.daemon.publish("shop", {"secret": "s3cr3t"})
+    b.daemon.cli("drain", "--no-wait")
+    a.manager.fault = c.manager.fault = (500, b"")
+    b.listed |= {"state": "UNHEALTHY", "healthReport": "1/1 local-dirs are bad\x1b[2J"}
+
+    def is_settled():
+        report = fleet.report("status")
+        problems = [it["hosts"] for it in report["problems"] if "answered 500" in it["value"]]
+        return problems == [hosts(a, c)] and groups(report["services"]["files"]) == {
+            "1 running": hosts(a, b, c)
+        }
+
+    wait_until(is_settled)
+    report = fleet.report("status")
+    assert (report["release"], report["hadoop_version"]) == ("0.1.0", "3.4.2")
+    assert [node["host"] for node in report["nodes"]] == hosts(a, b, c)
+    assert [node["daemon"]["application_count"] for node in report["nodes"]] == [1, 0, 0]
+    assert (report["draining"], report["silent"]) == (hosts(b), [])
+    text = fleet.cli("status").stdout
+    assert f"Daemon   0.1.0, the cluster's, on {c.host}\n" in text and "\x1b" not in text
+    assert f"PROBLEM  {b.host}: the ResourceManager lists it as UNHEALTHY: 1/1 local-dirs" in text
+    assert re.search(r"^files +1 +running +all 3 nodes$", text, re.M)
+
+
+@pytest.mark.parametrize("words", ["status", "doctor", "aux list"])
+def test_a_node_that_hangs_or_refuses_is_named_and_holds_up_no_other(fleet, words):
+    good, hung, stranger, old = fleet.add(), fleet.add(), fleet.add(), fleet.add(released_binary())
+    fleet.rm.register("127.0.1.98"), fleet.rm.register("a b;c")
+    run(BIN, "token", "create", fleet.scratch / "other")
+    stranger.daemon.config_file.write_text(f'[cluster]\ntoken_file = "{fleet.scratch}/other"\n')
+    stranger.daemon.cli("upgrade")
+    with frozen(hung.daemon):
+        report = fleet.report(words, "--timeout", "4s", code=1)
+        text = fleet.cli(words, "--timeout", "1s", check=False).stdout
+    errors = {node["host"]: node["error"] for node in report["nodes"]}
+    assert (errors.pop(good.host), errors.pop(old.host)) == (None, None)
+    assert errors.keys() == {host for group in report["silent"] for host in group["hosts"]}
+    assert "deadline" in errors[hung.host] and "not made with a key" in errors[stranger.host]
+    assert "refused" in errors["127.0.1.98"] and "not a host name" in errors["a b;c"]
+    assert all(re.search(f"^SILENT .*{host}", text, re.M) for host in errors)
+
+
+def test_a_resource_manager_that_fails_is_no_empty_cluster(fleet):
+    for fault, cause in [((500, b""), "answered 500"), ((200, {}), "nonsense"), (None, "lists no node")]:
+        fleet.rm.fault = fault
+        done = fleet.cli("status", check=False)
+        assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr
+    fleet.add()
+    assert 'lists no node "typo"' in fleet.cli("status", "--skip", "typo", check=False).stderr
+
+
+def test_a_lost_tree_fails_the_report_and_equal_findings_are_one(fleet):
+    a, b, c = fleet.add(), fleet.add(), fleet.add(released_binary())
+    run("umount", "--lazy", a.daemon.dir / "fs", c.daemon.dir / "fs")
+    lost = [it["hosts"] for it in fleet.report("status", code=1)["problems"] if "unmounted" in it["value"]]
+    assert sorted(lost) == [hosts(a), hosts(c)]
+    assert fleet.cli("status", "--only", b.host).returncode == 0
+    a.manager.fault = b.manager.fault = (500, b"")
+    failed = [it for it in fleet.report("doctor", code=1)["checks"] if it["verdict"] == "failed"]
+    assert [it["hosts"] for it in failed if it["name"] == "yarn" and it["fix"]] == [hosts(a, b)]
+    assert re.search(r"^ok +fuse +all 3 nodes$", fleet.cli("doctor", check=False).stdout, re.M)
+
+
+def test_on_a_node_it_needs_no_flags_even_with_tls(fleet):
+    issued = certificates.issue(fleet.scratch, "127.0.1.1")
+    tls = f'tls = {{cert_file = "{issued.cert}", key_file = "{issued.key}", ca_file = "{issued.ca}"}}'
+    node = fleet.add(cluster_config=tls)
+    assert node.daemon.cli("cluster", "status").stdout.startswith("Nodes    1 of 1 answered")
+    assert fleet.report("status", "--ca-file", issued.ca)["silent"] == []
+    assert "certificate" in fleet.report("status", "--tls", code=1)["silent"][0]["value"]
+
+
+def status_of(node, token, method, path):
+    request = urllib.request.Request(f"http://{node.host}:{PORT}{path}", b"{}" if method != "GET" else None)
+    request.method = method
+    request.add_header("Authorization", f"Bearer {token}")
+    try:
+        with urllib.request.urlopen(request) as reply:
+            return reply.status, reply.read()
+    except urllib.error.HTTPError as error:
+        return error.code, b""
+
+
+def test_a_read_only_token_changes_nothing_and_reads_no_document(fleet):
+    node, token = fleet.add(), fleet.token("--read-only")
+    node.daemon.publish("shop", {"secret": "s3cr3t"})
+    opened = set()
+    for path, methods in json.loads(run(BIN, "openapi").stdout)["paths"].items():
+        for method in methods:
+            status, body = status_of(node, token, method.upper(), re.sub(r"\{\w+\}", "shop", path))
+            assert status == 403 or (method, status) == ("get", 200), path
+            assert b"s3cr3t" not in body
+            opened |= {path} if status == 200 else set()
+    assert {"/v1/status", "/v1/checks", "/v1/metrics"} <= opened and not any("{" in path for path in opened)
+
+    old = fleet.add(released_binary())
+    command = [BIN, "--dir", fleet.scratch, "cluster", "status", "--json"]
+    env = os.environ | {"YARN_SYSFS_TOKEN": token, "HADOOP_CONF_DIR": str(fleet.conf)}
+    (silent,) = json.loads(run(*command, env=env, check=False).stdout)["silent"]
+    assert silent["hosts"] == hosts(old) and "read-only tokens" in silent["value"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_token_works_and_a_bad_one_is_not_shown(fleet, encoding):
+    fleet.add()
+    saved = fleet.scratch / "saved"
+    saved.write_text(f" {fleet.token('--read-only')} \r\n", encoding)
+    assert fleet.report("status", token_file=saved)["silent"] == []
+    saved.write_text("password s3cr3t", encoding)
+    said = fleet.cli("status", token_file=saved, check=False).stderr
+    assert f"{saved}: it is not one token" in said and "s3cr3t" not in said
+
+
+def test_aux_list_waits_for_an_edit_and_names_a_canary_that_fails(fleet):
+    canary, other = fleet.add(), fleet.add()
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    fleet.write(program("files", command="sleep 1"))
+    assert groups(fleet.report("aux list", *wait)["services"]["files"]) == {"1 running": hosts(canary, other)}
+
+    fleet.write(program("files", staged={"version": "2", "hosts": hosts(canary), "launch_command": "exit 3"}))
+    report = fleet.report("aux list", *wait, code=1)
+    assert [it["hosts"] for it in report["failed"]] == [hosts(canary)] and report["applied"] == hosts(other)
+
+    # The failure is of the last edit, and must not be taken for this one's.
+    fleet.write(program("files", staged={"version": "3", "hosts": hosts(canary)}))
+    report = fleet.report("aux list", *wait)
+    assert groups(report["services"]["files"]) == {"3 running": hosts(canary), "1 running": hosts(other)}
+
+    copy = fleet.scratch / "copy.json"
+    copy.write_text(json.dumps(json.loads(fleet.manifest.read_text()), indent=4), "utf-16")
+    assert fleet.report("aux list", "--manifest", copy)["applied"] == hosts(canary, other)
+    copy.write_text(json.dumps({"services": [program("files", "4")]}))
+    report = fleet.report("aux list", "--manifest", copy, "--wait", "0.1", code=1)
+    assert groups(report["waiting"]) == {"it has not read this manifest": hosts(canary, other)}
+    assert "--manifest" in fleet.cli("aux list", "--wait", "1", check=False).stderr
+
+    fleet.write(program("files", "5", spread="87600h"))
+    report = fleet.report("aux list", "--manifest", fleet.manifest, "--wait", "2s", code=1)
+    assert groups(report["waiting"]) == {"files does not run version 5 yet": hosts(canary, other)}
+
+
+def test_the_first_release_runs_a_staged_manifest_as_the_old_version(fleet):
+    new, old = fleet.add(), fleet.add(released_binary())
+    fleet.write(program("files", staged={"version": "2", "percent": 100}, spread="1s"))
+    versions = {"1 running": hosts(old), "2 running": hosts(new)}
+    wait_until(lambda: groups(fleet.report("aux list", code=1)["services"].get("files", [])) == versions)
+    report = fleet.report("aux list", "--manifest", fleet.manifest, "--wait", "60s", code=1)
+    assert (report["applied"], report["unknown"][0]["hosts"]) == (hosts(new), hosts(old))
+
+
+def test_a_closed_pipe_does_not_hide_a_failure(fleet):
+    fleet.rm.register("127.0.1.98")
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert subprocess.run(fleet.command("status"), stdout=writer).returncode == 1
+    os.close(writer)

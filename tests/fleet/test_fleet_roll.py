@@ -1,0 +1,159 @@
+"""`cluster roll`: its order, and each way in which it stops and goes on."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from rigs import BIN, ROOT, content_of, released_binary, wait_until
+from rigs.aux_services import program
+
+# Notes each node that it runs for, and fails for one that has a file `bad-HOST`.
+NOTE = 'echo "$1" >> "$0/ran"; test ! -e "$0/bad-$1"'
+
+
+def noting(fleet, more="true"):
+    return ["--", "sh", "-c", f"{NOTE} && {more}", fleet.scratch, "{host}"]
+
+
+def ran(fleet):
+    return (content_of(fleet.scratch / "ran") or "").split()
+
+
+def drained(fleet):
+    return [node.host for node in fleet.nodes if node.daemon.status()["node"]["state"] == "draining"]
+
+
+def test_it_takes_one_node_first_and_then_batches_within_a_rack(fleet):
+    a, b, c, d, e = (fleet.add(rack=rack).host for rack in ["/r2", "/r1", "/r1", "/r2", "/r1"])
+    plan = fleet.cli("roll", "--batch", 3, "--drain", "--dry-run", *noting(fleet)).stdout
+    batches = [line.split(": ")[1].split(", ") for line in plan.splitlines() if line.startswith("batch")]
+    assert batches == [[b], [c, e], [a, d]]
+    assert (ran(fleet), drained(fleet), list(fleet.scratch.glob("roll*"))) == ([], [], [])
+
+    for _ in range(2):
+        (fleet.scratch / "ran").unlink(missing_ok=True)
+        said = fleet.cli("roll", "--batch", 3, *noting(fleet)).stdout
+        assert [ran(fleet)[:1], sorted(ran(fleet)[1:3]), sorted(ran(fleet)[3:])] == batches
+        assert said.endswith("[5 of 5 done] the roll has finished\n")
+
+
+def test_it_halts_at_a_failure_and_goes_on_from_there(fleet):
+    a, b, c, held = (fleet.add() for _ in range(4))
+    held.daemon.cli("drain")
+    (fleet.scratch / f"bad-{b.host}").touch()
+    halted = fleet.cli("roll", "--drain", *noting(fleet), check=False)
+    assert halted.returncode == 1 and f"{b.host}: the command failed (exit status: 1)" in halted.stderr
+    assert f"Left drained: {b.host}." in halted.stderr
+    assert (ran(fleet), drained(fleet)) == ([a.host, b.host], [b.host, held.host])
+    if sample := os.environ.get("RECORD_ROLL_STATE"):
+        shutil.copy(fleet.scratch / "roll.json", sample)
+
+    assert "--resume" in fleet.cli("roll", "--", "true", check=False).stderr
+    (fleet.scratch / f"bad-{b.host}").unlink()
+    said = fleet.cli("roll", "--drain", *noting(fleet)).stdout
+    assert ran(fleet) == [a.host, b.host, b.host, c.host, held.host]
+    assert drained(fleet) == [held.host] and f"{held.host}: this roll did not drain it" in said
+    assert [node.listed["totalResource"]["memory"] for node in (a, b, c)] == [8192] * 3
+
+
+def test_the_state_of_every_release_is_resumed(fleet):
+    a, b, c = (fleet.add() for _ in range(3))
+    for sample in (ROOT / "tests/samples").glob("roll-*.json"):
+        b.daemon.cli("drain")
+        shutil.copy(sample, fleet.scratch / "roll.json")
+        fleet.cli("roll", "--resume", *noting(fleet))
+    assert (ran(fleet), drained(fleet)) == ([b.host, c.host], [])
+
+    for damaged, cause in [('{"done": ', "not JSON"), ("", "not JSON"), ("{}", "missing field")]:
+        (fleet.scratch / "roll.json").write_text(damaged)
+        said = fleet.cli("roll", "--only", a.host, *noting(fleet), check=False).stderr
+        assert "roll.json" in said and cause in said and (fleet.scratch / "roll.json").read_text() == damaged
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_an_interrupted_roll_says_which_nodes_it_left_drained(fleet, sent):
+    a, b = fleet.add(), fleet.add()
+    b.listed["numContainers"] = 1
+    command = fleet.command("roll", "--drain", *noting(fleet))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as roll:
+        assert any(f"{b.host}: waiting until empty: containers left: 1" in line for line in roll.stdout)
+        assert "another roll" in fleet.cli("roll", *noting(fleet), check=False).stderr
+        roll.send_signal(sent)
+        assert roll.wait(30) != 0
+        assert sent == signal.SIGKILL or f"Left drained: {b.host}." in roll.stderr.read()
+    assert (ran(fleet), drained(fleet)) == ([a.host], [b.host])
+    assert b.daemon.status()["node"]["drain_deadline"] is None
+
+    assert f"Left drained: {b.host}." in fleet.cli("roll", "--skip", b.host, *noting(fleet)).stdout
+    b.listed["numContainers"] = 0
+    fleet.cli("roll", "--drain", "--only", b.host, *noting(fleet))
+    assert drained(fleet) == []
+
+
+@pytest.mark.parametrize("broken", ["NodeManager", "registration", "daemon", "service", "slow command"])
+def test_a_command_that_breaks_the_first_node_halts_it_there(fleet, broken):
+    fleet.write(program("files"))
+    first, _ = fleet.add(), fleet.add()
+    fleet.cli("aux list", "--manifest", fleet.manifest, "--wait", "60s")
+    hold = fleet.scratch / "hold"
+    hold.touch()
+    waiting = noting(fleet, 'while [ -e "$0/hold" ]; do sleep 0.02; done')
+    command = fleet.command("roll", "--timeout", "4s", *waiting)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as roll:
+        wait_until(lambda: ran(fleet))
+        match broken:
+            case "NodeManager":
+                first.manager.fault, reason = "drop", "its NodeManager: no answer"
+            case "registration":
+                first.listed["id"], reason = f"{first.host}:1", "has not registered"
+            case "daemon":
+                fleet.write()
+                wait_until(lambda: not first.daemon.status()["aux_services"]["services"])
+                reason = first.daemon.stop() or "no answer from"
+            case "service":
+                first.daemon.api("PUT", "/ws/v1/node/auxiliaryservices", {"services": []})
+                wait_until(lambda: not first.daemon.status()["aux_services"]["services"])
+                reason = "service files is missing"
+            case _:
+                reason = "the command has not ended after 4s"
+        if broken != "slow command":
+            hold.unlink()
+        said = roll.stderr.read()
+    assert roll.returncode == 1 and f"stopped: {first.host}: " in said and reason in said
+    assert ran(fleet) == [first.host]
+
+
+def test_a_node_that_fails_after_it_was_done_halts_the_roll(fleet):
+    a, b, _ = (fleet.add() for _ in range(3))
+    stop_first = f'if [ "$1" = {b.host} ]; then kill {a.daemon.process.pid}; fi'
+    said = fleet.cli("roll", "--timeout", "4s", *noting(fleet, stop_first), check=False).stderr
+    assert f"{a.host}, which was done" in said and ran(fleet) == [a.host, b.host]
+
+
+def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
+    good, old, lost = fleet.add(), fleet.add(released_binary()), fleet.add(state="LOST")
+    injected = f"x$(touch${{IFS}}{fleet.scratch}/owned)"
+    fleet.rm.register(injected), fleet.rm.register("-oProxyCommand")
+    for dry in [["--dry-run"], []]:
+        refused = fleet.cli("roll", "--drain", *dry, "--", "sh", "-c", "echo {host}", check=False)
+        assert refused.returncode == 1 and refused.stderr.count("is not a host name") == 2
+        assert (
+            f"{old.host} runs release 0.1.0" in refused.stderr and f"{lost.host}: the Res" in refused.stderr
+        )
+    assert not (fleet.scratch / "owned").exists() and drained(fleet) == []
+
+    token = fleet.scratch / "token"
+    token.write_text(fleet.token("--read-only"))
+    said = fleet.cli(
+        "roll", "--drain", "--only", good.host, *noting(fleet), token_file=token, check=False
+    ).stderr
+    assert "403" in said and "No node is left drained" in said and ran(fleet) == []
+
+    upgrade = [BIN, "--dir", old.daemon.dir, "upgrade"]
+    fleet.cli("roll", "--only", old.host, "--restart", "--", *upgrade)
+    assert old.daemon.status()["release"] == good.daemon.status()["release"]
+    assert not json.loads(fleet.cli("status", "--json", "--only", old.host).stdout)["silent"]
