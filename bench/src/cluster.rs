@@ -21,16 +21,16 @@ pub struct Cluster {
     /// The first one leads every application.
     pub daemons: Vec<Daemon>,
     /// Has the site files, `keys`, and the daemons' manifest.
-    pub seat: TempDir,
+    pub operator_dir: TempDir,
 }
 
 impl Cluster {
     /// Returns once each daemon has every application's view, and follows the first.
     pub fn start(binary: &Path, apps: usize) -> Result<Self> {
         let yarn = StandInYarn::start(NODES, apps)?;
-        let mut cluster = Self { daemons: Vec::new(), seat: rig::scratch()? };
-        let (keys, manifest) = (cluster.seat.path().join("keys"), cluster.manifest());
-        yarn.write_site(cluster.seat.path(), 0)?;
+        let mut cluster = Self { daemons: Vec::new(), operator_dir: rig::scratch()? };
+        let (keys, manifest) = (cluster.operator_dir.path().join("keys"), cluster.manifest());
+        yarn.write_site(cluster.operator_dir.path(), 0)?;
         rig::output_of(Command::new(binary).args(["token", "create"]).arg(&keys))?;
         std::fs::write(&manifest, r#"{"services": []}"#)?;
         for node in 0..NODES {
@@ -58,6 +58,6 @@ impl Cluster {
 
     /// The daemons read it only if they have no applications.
     pub fn manifest(&self) -> PathBuf {
-        self.seat.path().join("aux-services.json")
+        self.operator_dir.path().join("aux-services.json")
     }
 }

@@ -20,8 +20,8 @@ const SPREAD: Duration = Duration::from_secs(40);
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let cluster = Cluster::start(binary, 0)?;
-    let seat = |words: &[&str]| {
-        let (mut command, dir) = (Command::new(binary), cluster.seat.path());
+    let cluster_command = |words: &[&str]| {
+        let (mut command, dir) = (Command::new(binary), cluster.operator_dir.path());
         command
             .arg("cluster")
             .args(words)
@@ -33,7 +33,7 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     };
     let mut one_node = Command::new(binary);
     one_node.arg("--dir").arg(&cluster.daemons[0].dir).arg("status");
-    let samples = interleave(40, &mut [timed(seat(&["status"])), timed(one_node)])?;
+    let samples = interleave(40, &mut [timed(cluster_command(&["status"])), timed(one_node)])?;
     let [all, one] = [0, 1].map(|side| percentile(&samples[side], 50));
     report.compare(
         format!("cluster status of {NODES} nodes, p50"),
@@ -47,7 +47,8 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         FROZEN.iter().map(|node| cluster.daemons[*node].pids()).collect::<Result<Vec<_>>>()?.concat();
     frozen.iter().try_for_each(|pid| signal(*pid, Signal::SIGSTOP))?;
     let started = Instant::now();
-    let output = seat(&["status", "--json", "--timeout", &DEADLINE.as_secs().to_string()]).output();
+    let output =
+        cluster_command(&["status", "--json", "--timeout", &DEADLINE.as_secs().to_string()]).output();
     let time = started.elapsed();
     frozen.iter().rev().try_for_each(|pid| signal(*pid, Signal::SIGCONT))?;
     let (output, mut names) = (output?, FROZEN.map(|node| host(node).to_string()));
@@ -64,7 +65,11 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
 
     for version in [1, 2] {
         std::fs::write(cluster.manifest(), manifest(version).to_string())?;
-        rig::output_of(seat(&["aux", "list", "--wait", "2m"]).arg("--manifest").arg(cluster.manifest()))?;
+        rig::output_of(
+            cluster_command(&["aux", "list", "--wait", "2m", "--settle", "0"])
+                .arg("--manifest")
+                .arg(cluster.manifest()),
+        )?;
     }
     spread(&cluster, report)
 }

@@ -41,10 +41,10 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let mut command = Command::new(program);
     command.arg("greedy-user").arg(&daemon.binary).arg(&daemon.dir).uid(UID).gid(UID);
     let mut user = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
-    let mut holdings = String::new();
-    BufReader::new(user.0.stdout.take().context("it is piped")?).read_line(&mut holdings)?;
-    ensure!(!holdings.is_empty(), "the greedy user failed");
-    report.note("what one user could take", holdings.trim());
+    let mut taken = String::new();
+    BufReader::new(user.0.stdout.take().context("it is piped")?).read_line(&mut taken)?;
+    ensure!(!taken.is_empty(), "the greedy user failed");
+    report.note("what one user could take", taken.trim());
 
     let loaded = interleave(ROUNDS, &mut trials)?;
     for (side, what) in ["publish", "run"].into_iter().enumerate() {

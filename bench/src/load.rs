@@ -20,7 +20,7 @@ use yarn_sysfs_client::{AppId, Client};
 use crate::documents::{Version, version_of};
 
 /// A watcher that is this late has missed its event.
-const WATCHER_PATIENCE: Duration = Duration::from_secs(20);
+const WATCHER_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -207,7 +207,7 @@ impl Load {
 fn caught_up(watchers: &[Arc<AtomicU64>], number: u64) -> io::Result<()> {
     let started = Instant::now();
     while watchers.iter().any(|seen| seen.load(SeqCst) < number) {
-        if started.elapsed() > WATCHER_PATIENCE {
+        if started.elapsed() > WATCHER_TIMEOUT {
             return Err(fault("a watcher was left on a stale version"));
         }
         thread::sleep(Duration::from_micros(100));

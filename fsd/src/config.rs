@@ -174,9 +174,18 @@ impl Config {
     }
 
     pub fn host_name(&self) -> String {
-        let machine = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        self.host.clone().unwrap_or_else(machine)
+        self.host.clone().unwrap_or_else(machine_name)
     }
+
+    /// Every name that the node goes by, its own first.
+    pub fn host_names(&self, site: Option<&HadoopConf>) -> Vec<String> {
+        let node_manager = site.and_then(HadoopConf::node_manager_host);
+        [self.host.clone(), node_manager, Some(machine_name())].into_iter().flatten().collect()
+    }
+}
+
+fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn read_text(path: &Path) -> Result<String> {

@@ -75,6 +75,7 @@ impl Daemon {
         let containers = Containers::new(containers_host, &config.resources, site, extensions.handlers)?;
         let services_host = yarn_sysfs_aux::Host {
             dirs: dirs.clone(),
+            names: config.host_names(site),
             store: store.clone(),
             node: node.clone(),
             containers: containers.clone(),

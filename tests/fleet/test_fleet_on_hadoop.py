@@ -12,7 +12,7 @@ import pytest
 import rigs
 from rigs import BIN, ROOT, released_binary
 from rigs.aux_services import of_class, program
-from rigs.cluster import layout
+from rigs.cluster import SECURE, layout
 from rigs.fleet import groups
 
 SHUFFLE = of_class("mapreduce_shuffle", "1", "org.apache.hadoop.mapred.ShuffleHandler")
@@ -37,7 +37,9 @@ def seat(cluster, words, *arguments, **options):
 def apply(cluster, *entries):
     cluster.put_file(layout.MANIFEST_PATH, json.dumps({"services": entries}).encode())
     manifest = cluster.options.filesystem + layout.MANIFEST_PATH
-    done = seat(cluster, "aux list", "--manifest", manifest, "--wait", "3m", "--json", check=False)
+    done = seat(
+        cluster, "aux list", "--manifest", manifest, "--wait", "3m", "--settle", "1s", "--json", check=False
+    )
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
 
@@ -128,3 +130,11 @@ def test_a_bad_shuffle_on_a_canary_never_reaches_the_other_node(shuffling):
     assert f"PROBLEM  {canary.host}: mapreduce_shuffle: " in seat(cluster, "status", check=False).stdout
     assert cluster.status(other)["aux_services"]["services"] == untouched
     assert apply(cluster, SHUFFLE, program("witness"))[0] == 0
+
+
+@SECURE
+def test_a_ticket_and_a_read_only_token_are_enough_on_a_kerberos_cluster(cluster):
+    token = rigs.run(BIN, "token", "print", cluster.dir / "cluster.token", "--read-only").stdout
+    command = [*cluster.logged_in("alice"), cluster.binary, "--dir", cluster.dir, "cluster", "status"]
+    shown = rigs.run(*command, env=cluster.environment(None) | {"YARN_SYSFS_TOKEN": token}).stdout
+    assert shown.startswith("Nodes    2 of 2 answered")

@@ -140,15 +140,16 @@ def test_a_saved_token_works_and_a_bad_one_is_not_shown(fleet, encoding):
 def test_aux_list_waits_for_an_edit_and_names_a_canary_that_fails(fleet):
     canary, other = fleet.add(), fleet.add()
     wait = ["--manifest", fleet.manifest, "--wait", "60s"]
-    fleet.write(program("files", command="sleep 1"))
+    files = program("files", command="sleep 1")
+    fleet.write(files)
     assert groups(fleet.report("aux list", *wait)["services"]["files"]) == {"1 running": hosts(canary, other)}
 
-    fleet.write(program("files", staged={"version": "2", "hosts": hosts(canary), "launch_command": "exit 3"}))
+    fleet.write(files | {"staged": {"version": "2", "hosts": hosts(canary), "launch_command": "exit 3"}})
     report = fleet.report("aux list", *wait, code=1)
     assert [it["hosts"] for it in report["failed"]] == [hosts(canary)] and report["applied"] == hosts(other)
 
     # The failure is of the last edit, and must not be taken for this one's.
-    fleet.write(program("files", staged={"version": "3", "hosts": hosts(canary)}))
+    fleet.write(files | {"staged": {"version": "3", "hosts": hosts(canary)}})
     report = fleet.report("aux list", *wait)
     assert groups(report["services"]["files"]) == {"3 running": hosts(canary), "1 running": hosts(other)}
 
@@ -163,6 +164,44 @@ def test_aux_list_waits_for_an_edit_and_names_a_canary_that_fails(fleet):
     fleet.write(program("files", "5", spread="87600h"))
     report = fleet.report("aux list", "--manifest", fleet.manifest, "--wait", "2s", code=1)
     assert groups(report["waiting"]) == {"files does not run version 5 yet": hosts(canary, other)}
+
+
+def test_a_canary_that_is_no_node_is_no_success(fleet):
+    canary, other = fleet.add(), fleet.add()
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    fleet.write(program("files", staged={"version": "2", "hosts": [canary.host, "nod7"]}))
+    assert fleet.report("aux list", *wait, code=1)["unmatched"] == ['files: staged.hosts "nod7"']
+    assert '"nod7" chooses no node' in fleet.cli("aux list", check=False).stdout
+    assert fleet.report("aux list", "--only", other.host)["unmatched"] == []
+    fleet.write(program("files", staged={"version": "2", "percent": 0.001}))
+    assert fleet.report("aux list", *wait, code=1)["unmatched"] == ["files: staged.percent 0.001"]
+    fleet.write(program("files", staged={"version": "2", "hosts": [os.uname().nodename]}))
+    assert groups(fleet.report("aux list", *wait)["services"]["files"]) == {"2 running": hosts(canary, other)}
+
+
+def test_an_edit_that_changes_nothing_or_does_not_last_is_no_success(fleet):
+    node = fleet.add()
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    fleet.write(program("files", stagd={"version": "2"}))
+    assert '"stagd" is not a known field' in fleet.report("aux list", *wait)["warnings"][0]["value"]
+
+    fleet.write(program("files", command="true"))
+    (failure,) = fleet.report("aux list", *wait, "--settle", "30s", code=1)["failed"]
+    assert "launch_command changed, but the version did not" in failure["value"]
+
+    cure = fleet.scratch / "cure"
+    cure.touch()
+    dies = f'test -e {cure}; : > "$AUX_SERVICE_READY_FILE"; sleep 3; exit 1'
+    fleet.write(program("files", "2", dies))
+    assert fleet.report("aux list", *wait, "--settle", "30s", code=1)["failed"][0]["hosts"] == hosts(node)
+
+    # A repair that is slow to start does not get the blame for the version before.
+    cure.unlink()
+    wait_until(
+        lambda: "did not start" in node.daemon.status()["aux_services"]["services"][0].get("error", "")
+    )
+    fleet.write(program("files", "3", "sleep 3"))
+    assert fleet.report("aux list", *wait)["applied"] == hosts(node)
 
 
 def test_the_first_release_runs_a_staged_manifest_as_the_old_version(fleet):

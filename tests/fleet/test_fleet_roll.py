@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rigs import BIN, ROOT, content_of, released_binary, wait_until
+from rigs import BIN, ROOT, content_of, released_binary, run, wait_until
 from rigs.aux_services import program
 
 # Notes each node that it runs for, and fails for one that has a file `bad-HOST`.
@@ -94,7 +94,9 @@ def test_an_interrupted_roll_says_which_nodes_it_left_drained(fleet, sent):
     assert drained(fleet) == []
 
 
-@pytest.mark.parametrize("broken", ["NodeManager", "registration", "daemon", "service", "slow command"])
+@pytest.mark.parametrize(
+    "broken", ["NodeManager", "new port", "same port", "daemon", "service", "slow command"]
+)
 def test_a_command_that_breaks_the_first_node_halts_it_there(fleet, broken):
     fleet.write(program("files"))
     first, _ = fleet.add(), fleet.add()
@@ -108,8 +110,10 @@ def test_a_command_that_breaks_the_first_node_halts_it_there(fleet, broken):
         match broken:
             case "NodeManager":
                 first.manager.fault, reason = "drop", "its NodeManager: no answer"
-            case "registration":
+            case "new port":
                 first.listed["id"], reason = f"{first.host}:1", "has not registered"
+            case "same port":
+                first.listed["lastHealthUpdate"], reason = 1, "has not registered"
             case "daemon":
                 fleet.write()
                 wait_until(lambda: not first.daemon.status()["aux_services"]["services"])
@@ -125,6 +129,30 @@ def test_a_command_that_breaks_the_first_node_halts_it_there(fleet, broken):
         said = roll.stderr.read()
     assert roll.returncode == 1 and f"stopped: {first.host}: " in said and reason in said
     assert ran(fleet) == [first.host]
+    if broken == "service":
+        assert reason in fleet.cli("roll", "--timeout", "2s", *waiting, check=False).stderr
+
+
+def test_a_trial_on_one_node_keeps_the_progress_of_an_unfinished_roll(fleet):
+    a, b, c = (fleet.add().host for _ in range(3))
+    (fleet.scratch / f"bad-{b}").touch()
+    fleet.cli("roll", *noting(fleet), check=False)
+    (fleet.scratch / f"bad-{b}").unlink()
+    assert "is unfinished" in fleet.cli("roll", "--only", b, *noting(fleet)).stdout
+    fleet.cli("roll", *noting(fleet))
+    assert ran(fleet) == [a, b, b, c] and not (fleet.scratch / "roll.json").exists()
+
+
+def test_a_halt_names_the_deadlines_that_it_leaves(fleet):
+    node, _ = fleet.add(), fleet.add()
+    node.listed["numContainers"] = 1
+    flags = ["--drain", "--drain-deadline", "1h", *noting(fleet)]
+    assert "shorter than --timeout" in fleet.cli("roll", *flags, check=False).stderr
+    command = fleet.command("roll", "--timeout", "2h", *flags)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as roll:
+        assert any("waiting until empty" in line for line in roll.stdout)
+        roll.terminate()
+        assert f"deadline will still stop containers on {node.host};" in roll.stderr.read()
 
 
 def test_a_node_that_fails_after_it_was_done_halts_the_roll(fleet):
@@ -147,6 +175,9 @@ def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
     assert not (fleet.scratch / "owned").exists() and drained(fleet) == []
 
     token = fleet.scratch / "token"
+    run(BIN, "token", "create", token)
+    said = fleet.cli("roll", "--only", good.host, *noting(fleet), token_file=token, check=False).stderr
+    assert f"{good.host} cannot be checked" in said and ran(fleet) == []
     token.write_text(fleet.token("--read-only"))
     said = fleet.cli(
         "roll", "--drain", "--only", good.host, *noting(fleet), token_file=token, check=False

@@ -1,5 +1,6 @@
 """Deltas between daemons: what they save, and how a follower gets past each fault."""
 
+import collections
 import concurrent.futures
 import contextlib
 import hashlib
@@ -170,17 +171,20 @@ def test_a_crowd_gets_every_index_once_and_one_refusal_harms_no_other(fleet):
             )
 
 
-def test_a_member_that_flaps_sends_a_bounded_number_of_updates_and_its_last_state(fleet):
+@pytest.mark.parametrize("where", ["leader", "follower"])
+def test_a_member_that_flaps_sends_a_bounded_number_of_updates_and_its_last_state(fleet, where):
     leader = fleet.add()
     with contextlib.closing(Proxy(leader.host, PORT)) as proxy, process() as pid:
         follower = fleet.add(cluster_config=f"peer_port = {proxy.port}")
         app = fleet.run(1, leader)
-        assert join(leader, app, pid).status == 200
-        wait_until(lambda: table(follower.daemon.view(app)))
+        own, other = (leader, follower) if where == "leader" else (follower, leader)
+        assert join(own, app, pid).status == 200
+        wait_until(lambda: table(other.daemon.view(app)))
         proxy.replies, began = [], time.monotonic()
         for flap in range(301):
-            reply = leader.daemon.api("PUT", f"/v1/apps/{app}/members/db-0/ready", {"ready": flap % 2 == 1})
+            reply = own.daemon.api("PUT", f"/v1/apps/{app}/members/db-0/ready", {"ready": flap % 2 == 1})
             assert reply.status < 300
-        wait_until(lambda: table(follower.daemon.view(app))[0][5] != "READY")
+        wait_until(lambda: table(other.daemon.view(app))[0][5] != "READY")
+        by_route = collections.Counter(path for path, _ in proxy.replies)
         # A slow machine only makes this easier.
-        assert len(proxy.replies) <= (time.monotonic() - began) / 0.02 + 3
+        assert max(by_route.values()) <= (time.monotonic() - began) / 0.02 + 3

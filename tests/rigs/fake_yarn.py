@@ -86,7 +86,7 @@ class NodeManager(Server):
 
     def route(self, path):
         if path == "/ws/v1/node/info":
-            return 200, {"nodeInfo": {"id": self.id}}
+            return 200, {"nodeInfo": {"id": self.id, "nmStartupTime": 1000}}
         if path == "/ws/v1/node/apps":
             return 200, {"apps": {} if self.hidden else {"app": list(self.apps.values())}}
         last = path.rsplit("/", 1)[1]
@@ -110,6 +110,7 @@ class ResourceManager(Server):
             "rack": "/default-rack",
             "state": "RUNNING",
             "version": "3.4.2",
+            "lastHealthUpdate": 1001,
             "numContainers": 0,
             "usedMemoryMB": 0,
             "usedVirtualCores": 0,

@@ -63,8 +63,10 @@ class Fleet:
     def command(self, words, *arguments, token_file=None):
         """A `cluster` command on a machine that has no daemon."""
         flags = ["--hadoop-conf", self.conf, "--token-file", token_file or self.keys]
+        if words in ("roll", "aux list") and "--settle" not in arguments:
+            flags += ["--settle", "0"]
         if words == "roll":
-            flags += ["--state-file", self.scratch / "roll.json", "--settle", "0"]
+            flags += ["--state-file", self.scratch / "roll.json"]
             # A roll that has failed would otherwise outlast its test.
             flags += [] if "--timeout" in arguments else ["--timeout", "20s"]
         return list(

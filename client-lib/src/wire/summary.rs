@@ -25,6 +25,24 @@ pub struct NodeSummary {
     pub manifest_id: Option<String>,
     /// By name, the version of each service that the manifest gives to this node. The first release has no such list.
     pub wanted_versions: Option<BTreeMap<String, Option<String>>>,
+    /// Each way in which the manifest's stages choose nodes, in words, and whether it chooses this one.
+    pub stage_selectors: BTreeMap<String, bool>,
+    /// By service, an entry that is not in use and has not failed either.
+    pub unapplied_edits: BTreeMap<String, UnappliedEdit>,
+    /// Milliseconds since 1970, by the node's clock.
+    pub node_manager_started_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum UnappliedEdit {
+    /// It has the version that runs, so it will not be applied.
+    SameVersion,
+    /// It waits for its turn, or is starting. The service's error is of the version before.
+    #[serde(other)]
+    Pending,
 }
 
 impl NodeSummary {

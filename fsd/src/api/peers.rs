@@ -58,6 +58,7 @@ async fn peer_news(
 }
 
 #[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 struct WantedVersion {
     /// Of a recent version. Without it, or if that has been forgotten, the reply is the present one.
     digest: Option<String>,

@@ -39,14 +39,11 @@ async fn get_summary(
     // Before the status, so that the services are never older than the manifest that they are compared with.
     daemon.services.summarize(&mut summary);
     summary.status = without_lists(&daemon, caller);
+    summary.node_manager_started_at = daemon.yarn.node_manager_started_at();
     summary.application_count = daemon.node.app_count() as u64;
     summary.container_count = daemon.containers.running_count() as u64;
-    summary.fault = health::mount_fault(&daemon).or(daemon.store.trouble().map(|it| it.to_string()));
-    // The disk's trouble is among the problems too.
-    summary
-        .status
-        .problems
-        .retain(|problem| summary.fault.as_ref().is_none_or(|fault| !problem.starts_with(fault)));
+    summary.fault = health::mount_fault(&daemon).or(daemon.store.trouble_line());
+    summary.status.problems.retain(|problem| Some(problem) != summary.fault.as_ref());
     Ok(Json(summary))
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -12,6 +11,7 @@ use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::containers::DrainStatus;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::{Client, Method};
+use yarn_sysfs_tools::output::warn;
 
 use super::table::{first_few, plain};
 use super::{print, print_json, repeat};
@@ -181,7 +181,7 @@ impl Warnings {
     fn print_new(&mut self, report: &DrainReport) {
         for warning in report.status.warning.iter().chain(&report.notices) {
             if self.0.insert(warning.clone()) {
-                let _ = writeln!(std::io::stderr(), "yarn-sysfs: warning: {}", plain(warning));
+                warn(plain(warning));
             }
         }
     }

@@ -9,7 +9,7 @@ use yarn_sysfs_client::{Client, ClientError, Method};
 
 const RETRY: Duration = Duration::from_millis(50);
 /// How long the daemon may be away.
-const PATIENCE: Duration = Duration::from_secs(15);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// `body` is given what is left of `seconds`, so that a repeat does not put a deadline off.
 pub(super) fn post<T: DeserializeOwned, B: Serialize>(
@@ -37,7 +37,7 @@ pub(super) fn post<T: DeserializeOwned, B: Serialize>(
             Err(ClientError::NotRunning { .. }) => {}
             _ => return reply,
         }
-        if cut_off.is_none_or(|since| since.elapsed() > PATIENCE) {
+        if cut_off.is_none_or(|since| since.elapsed() > DAEMON_TIMEOUT) {
             return reply;
         }
         std::thread::sleep(RETRY);

@@ -27,8 +27,7 @@ const SINGLE_USER_PLUGIN: &str = "io.github.yarnsysfs.nodemanager.SysfsContainer
 pub(super) fn check(hadoop_conf: Option<&Path>, dirs: &Dirs, in_daemon: bool) -> Option<Check> {
     // Site files that cannot be read are the YARN check's to report.
     let conf = HadoopConf::load_dir(hadoop_conf?).ok()?;
-    let authentication = conf.get_trimmed("hadoop.security.authentication");
-    let has_kerberos = authentication.is_some_and(|method| method.eq_ignore_ascii_case("kerberos"));
+    let has_kerberos = conf.rpc_uses_kerberos();
     let use_plugin = format!("set {CLASS_KEY} to {PLUGIN}");
     match conf.get_trimmed(CLASS_KEY)?.as_str() {
         PLUGIN => Some(inspect(&conf, dirs, in_daemon).unwrap_or_else(|fault| fault)),

@@ -46,7 +46,7 @@ struct State {
 }
 
 pub(crate) struct Desired {
-    host_name: String,
+    host_names: Vec<String>,
     store: Store,
     controllers: Arc<ControllerSet>,
     hub: Arc<StatusHub>,
@@ -61,13 +61,13 @@ pub(crate) struct Desired {
 
 impl Desired {
     pub fn new(
-        host_name: String,
+        host_names: Vec<String>,
         store: Store,
         controllers: Arc<ControllerSet>,
         hub: Arc<StatusHub>,
     ) -> Self {
         Self {
-            host_name,
+            host_names,
             store,
             controllers,
             hub,
@@ -184,9 +184,17 @@ impl Desired {
         (state.stored.manifest.as_ref().map(Manifest::id), versions.collect())
     }
 
+    /// Each way in which the manifest's stages choose nodes, and whether it chooses this one.
+    pub fn stage_selectors(&self) -> BTreeMap<String, bool> {
+        let state = lock(&self.state);
+        let rollouts = state.stored.manifest.iter().flat_map(|manifest| manifest.rollouts.values());
+        let stages = rollouts.flat_map(|rollout| &rollout.stage);
+        stages.flat_map(|stage| stage.selectors(&self.host_names)).collect()
+    }
+
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {
         let Some(manifest) = &state.stored.manifest else { return BTreeMap::new() };
-        plan(manifest, &self.host_name, state.partition.as_deref(), &self.controllers.names())
+        plan(manifest, &self.host_names, state.partition.as_deref(), &self.controllers.names())
     }
 
     /// Changes the state, and brings the goals and the status in line with it.

@@ -17,6 +17,8 @@ use yarn_sysfs_node::Node;
 #[derive(Clone)]
 pub struct Host {
     pub dirs: Dirs,
+    /// The names that a manifest can call this node by. The first decides its place in a rollout.
+    pub names: Vec<String>,
     pub store: Store,
     pub node: Node,
     pub containers: Containers,

@@ -18,7 +18,7 @@ pub(crate) enum Goal {
 /// A goal for every name in `manifest` or `present`. `partition` is `None` until the node's is known.
 pub(crate) fn plan<'a>(
     manifest: &Manifest,
-    host: &str,
+    host_names: &[String],
     partition: Option<&str>,
     present: impl IntoIterator<Item = &'a ServiceName>,
 ) -> BTreeMap<ServiceName, Goal> {
@@ -30,7 +30,7 @@ pub(crate) fn plan<'a>(
         }
     }
     for spec in &manifest.services {
-        let run = || Goal::Run(Target::on(host, spec, manifest.rollouts.get(&spec.name)).into());
+        let run = || Goal::Run(Target::on(host_names, spec, manifest.rollouts.get(&spec.name)).into());
         let goal = match partition {
             _ if spec.partitions.is_empty() => run(),
             Some(ours) if spec.partitions.iter().any(|listed| listed == ours) => run(),
@@ -62,7 +62,7 @@ mod tests {
     fn goals(entries: &str, partition: Option<&str>) -> String {
         let manifest = parse(format!(r#"{{"services":[{entries}]}}"#).as_bytes(), 9).unwrap();
         let present = ["a_b", "c"].map(|name| ServiceName::try_from(name.to_owned()).unwrap());
-        let words = plan(&manifest, "host", partition, &present).into_iter().map(|(name, goal)| match goal {
+        let words = plan(&manifest, &[], partition, &present).into_iter().map(|(name, goal)| match goal {
             Goal::Run(_) => format!("{name}:run"),
             Goal::Leave => format!("{name}:leave"),
             Goal::Refused(_) => format!("{name}:refused"),

@@ -57,7 +57,7 @@ impl AuxServices {
             let feed = feed.clone();
             move |name| Box::new(NodeBackend::new(name, context.clone(), feed.clone()))
         });
-        let desired = Desired::new(host.node.info().host, host.store, controllers, hub.clone());
+        let desired = Desired::new(host.names, host.store, controllers, hub.clone());
         Ok(Self { context, desired: desired.into(), feed, hub })
     }
 
@@ -120,7 +120,10 @@ impl AuxServices {
     pub fn summarize(&self, summary: &mut NodeSummary) {
         let (manifest_id, wanted_versions) = self.desired.wanted();
         (summary.manifest_id, summary.wanted_versions) = (manifest_id, Some(wanted_versions));
-        summary.unserved = self.report().unserved;
+        summary.stage_selectors = self.desired.stage_selectors();
+        let snapshot = self.hub.snapshot();
+        summary.unserved = snapshot.report.unserved;
+        summary.unapplied_edits = snapshot.unapplied_edits;
     }
 
     /// The services that are up, in the shape of Hadoop's REST route.

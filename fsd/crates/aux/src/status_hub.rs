@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 use yarn_sysfs_client::wire::aux_services::{AuxServiceStatus, AuxServicesReport};
+use yarn_sysfs_client::wire::summary::UnappliedEdit;
 
 use crate::manifest::ServiceName;
 
@@ -14,6 +15,7 @@ pub(crate) type Relays = BTreeMap<ServiceName, String>;
 pub(crate) struct Snapshot {
     pub report: AuxServicesReport,
     pub relays: Relays,
+    pub unapplied_edits: BTreeMap<String, UnappliedEdit>,
 }
 
 impl Snapshot {
@@ -58,7 +60,7 @@ impl StatusHub {
     }
 
     pub fn set_service(&self, name: &ServiceName, status: AuxServiceStatus, metadata: Option<String>) {
-        self.0.send_if_modified(|Snapshot { report, relays }| {
+        self.0.send_if_modified(|Snapshot { report, relays, .. }| {
             let services = &mut report.status.services;
             match services.binary_search_by(|service| service.name.cmp(&status.name)) {
                 Ok(index) if services[index] == status && relays.get(name) == metadata.as_ref() => {
@@ -75,8 +77,20 @@ impl StatusHub {
         });
     }
 
+    /// Only a summary shows it, so no subscriber wakes.
+    pub fn set_unapplied_edit(&self, name: &ServiceName, edit: Option<UnappliedEdit>) {
+        self.0.send_if_modified(|Snapshot { unapplied_edits, .. }| {
+            match edit {
+                Some(edit) => unapplied_edits.insert(name.to_string(), edit),
+                None => unapplied_edits.remove(name.as_str()),
+            };
+            false
+        });
+    }
+
     pub fn remove_service(&self, name: &ServiceName) {
-        self.0.send_modify(|Snapshot { report, relays }| {
+        self.0.send_modify(|Snapshot { report, relays, unapplied_edits }| {
+            unapplied_edits.remove(name.as_str());
             report.status.services.retain(|service| service.name != name.as_str());
             relays.remove(name);
         });

@@ -8,3 +8,7 @@ pub fn is_same_host(one: &str, other: &str) -> bool {
     };
     one.eq_ignore_ascii_case(other) || is_short_for(one, other) || is_short_for(other, one)
 }
+
+pub fn is_among(host: &str, names: &[String]) -> bool {
+    names.iter().any(|name| is_same_host(name, host))
+}

@@ -1,4 +1,4 @@
-//! Locking without the ceremony of poison.
+//! Locks a mutex, and ignores poisoning.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

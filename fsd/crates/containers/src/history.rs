@@ -16,7 +16,7 @@ impl Containers {
     }
 }
 
-/// Whoever launched most loses their oldest first, so nobody crowds out another.
+/// Drops the oldest entry of the user who has the most, so one user cannot push out another's.
 fn surplus(records: &Records, keep: usize) -> Vec<String> {
     let mut ended: Vec<_> = records.values().filter(|record| !record.is_running()).collect();
     ended.sort_by_key(|record| record.ended_at);

@@ -9,8 +9,7 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, by_cause};
 use crate::nodes::Fleet;
-use crate::overview::{answered, silent};
-use crate::survey::{Answer, Limits, survey};
+use crate::survey::{Answer, Limits, answered, silent, survey};
 
 #[derive(Serialize)]
 pub struct Findings {

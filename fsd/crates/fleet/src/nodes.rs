@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use yarn_sysfs_base::host_name::is_same_host;
+use yarn_sysfs_base::host_name::{is_among, is_same_host};
 use yarn_sysfs_hadoop::replies::ListedNode;
 use yarn_sysfs_hadoop::resource_manager::ResourceManager;
 
@@ -33,6 +33,9 @@ pub struct Node {
     /// Such as `RUNNING`, `UNHEALTHY` or `LOST`.
     pub yarn_state: String,
     pub yarn_health_report: Option<String>,
+    /// When the NodeManager made the last health check that it has reported, by its own clock.
+    #[serde(skip)]
+    pub(crate) health_checked_at: Option<u64>,
     pub yarn_containers: u32,
     pub hadoop_version: Option<String>,
 }
@@ -59,6 +62,7 @@ impl From<ListedNode> for Node {
             rack: listed.rack.unwrap_or_default(),
             yarn_state: listed.state,
             yarn_health_report: known(listed.health_report),
+            health_checked_at: listed.last_health_update,
             yarn_containers: listed.num_containers,
             hadoop_version: known(listed.version),
         }
@@ -91,19 +95,22 @@ fn by_host(mut nodes: Vec<Node>) -> Vec<Node> {
 }
 
 impl Selection {
+    pub(crate) fn is_all(&self) -> bool {
+        self.only.is_empty() && self.skipped.is_empty()
+    }
+
     fn apply(&self, mut nodes: Vec<Node>) -> Result<Vec<Node>> {
         for name in self.only.iter().chain(&self.skipped) {
             let is_listed = nodes.iter().any(|node| is_same_host(name, &node.host));
             ensure!(is_listed, "the ResourceManager lists no node {name:?}");
         }
-        let is_in = |names: &[String], node: &Node| names.iter().any(|name| is_same_host(name, &node.host));
         nodes.retain(|node| {
             let is_wanted = if self.only.is_empty() {
                 node.yarn_state != "DECOMMISSIONED"
             } else {
-                is_in(&self.only, node)
+                is_among(&node.host, &self.only)
             };
-            is_wanted && !is_in(&self.skipped, node)
+            is_wanted && !is_among(&node.host, &self.skipped)
         });
         ensure!(!nodes.is_empty(), "the ResourceManager lists no node to ask");
         Ok(nodes)

@@ -9,7 +9,7 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, by_cause, by_value, version_key};
 use crate::nodes::Fleet;
-use crate::survey::{Answer, Limits};
+use crate::survey::{Answer, Limits, answered, silent};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -62,14 +62,6 @@ impl Overview {
     pub fn summaries(&self) -> impl Iterator<Item = &NodeSummary> {
         answered(&self.nodes).map(|(_, summary)| summary)
     }
-}
-
-pub(crate) fn answered<T>(nodes: &[Answer<T>]) -> impl Iterator<Item = (&str, &T)> {
-    nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.daemon.as_ref()?)))
-}
-
-pub(crate) fn silent<T>(nodes: &[Answer<T>]) -> Vec<Group> {
-    by_cause(nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.error.clone()?))))
 }
 
 pub(crate) fn services(nodes: &[Answer<NodeSummary>]) -> BTreeMap<String, Vec<Group>> {

@@ -1,5 +1,6 @@
 //! Asks many nodes at once, and ends by a deadline whatever they do.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -8,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::daemons::AskError;
+use crate::groups::{Group, by_cause};
 use crate::nodes::{Fleet, Node};
 
 #[derive(Clone, Copy)]
@@ -24,6 +26,16 @@ pub struct Answer<T> {
     pub node: Node,
     pub daemon: Option<T>,
     pub error: Option<String>,
+    #[serde(skip)]
+    pub(crate) refuses_token: bool,
+}
+
+pub(crate) fn answered<T>(nodes: &[Answer<T>]) -> impl Iterator<Item = (&str, &T)> {
+    nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.daemon.as_ref()?)))
+}
+
+pub(crate) fn silent<T>(nodes: &[Answer<T>]) -> Vec<Group> {
+    by_cause(nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.error.clone()?))))
 }
 
 /// The answers are in the order of `nodes`.
@@ -32,21 +44,41 @@ pub(crate) async fn survey<T>(
     limits: Limits,
     ask: impl AsyncFn(&str) -> Result<T, AskError>,
 ) -> Vec<Answer<T>> {
-    let (began, ask) = (Instant::now(), &ask);
-    let waves = nodes.len().div_ceil(limits.at_once) as u32;
-    let answers = stream::iter(nodes.into_iter().enumerate()).map(|(position, node)| async move {
-        // Earlier nodes get an earlier deadline, so that those which hang leave time for all the others.
-        let wave = (position / limits.at_once) as u32 + 1;
-        let reply = match timeout_at(began + limits.timeout / waves * wave, ask(&node.host)).await {
-            Ok(reply) => reply.map_err(|error| error.to_string()),
-            Err(_) => Err("no answer by the deadline".into()),
+    let deadline = Instant::now() + limits.timeout;
+    let mut replies = BTreeMap::new();
+    // Those that ran out of their share of the time get what the others have left of it.
+    for _ in 0..2 {
+        let unanswered = nodes.iter().enumerate().filter(|(position, _)| !replies.contains_key(position));
+        let answered = ask_in_waves(unanswered.collect(), limits.at_once, deadline, &ask).await;
+        replies.extend(answered);
+    }
+    let answer = |(position, node)| {
+        let (daemon, error, refuses_token) = match replies.remove(&position) {
+            Some(Ok(reply)) => (Some(reply), None, false),
+            Some(Err(error)) => (None, Some(error.to_string()), error.is_refusal_of_token()),
+            None => (None, Some("no answer by the deadline".into()), false),
         };
-        let error = reply.as_ref().err().cloned();
-        (position, Answer { node, daemon: reply.ok(), error })
+        Answer { node, daemon, error, refuses_token }
+    };
+    nodes.into_iter().enumerate().map(answer).collect()
+}
+
+/// Earlier nodes get an earlier deadline, so that those which hang leave time for all the others.
+async fn ask_in_waves<T>(
+    nodes: Vec<(usize, &Node)>,
+    at_once: usize,
+    deadline: Instant,
+    ask: &impl AsyncFn(&str) -> Result<T, AskError>,
+) -> Vec<(usize, Result<T, AskError>)> {
+    let (began, waves) = (Instant::now(), nodes.len().div_ceil(at_once) as u32);
+    if began >= deadline {
+        return Vec::new();
+    }
+    let replies = stream::iter(nodes.into_iter().enumerate()).map(|(turn, (position, node))| async move {
+        let share = (deadline - began) / waves * ((turn / at_once) as u32 + 1);
+        Some((position, timeout_at(began + share, ask(&node.host)).await.ok()?))
     });
-    let mut answers: Vec<_> = answers.buffer_unordered(limits.at_once).collect().await;
-    answers.sort_by_key(|(position, _)| *position);
-    answers.into_iter().map(|(_, answer)| answer).collect()
+    replies.buffer_unordered(at_once).filter_map(std::future::ready).collect().await
 }
 
 impl Fleet {
@@ -72,5 +104,14 @@ mod tests {
         let answers = survey(nodes, Limits { at_once: 3, timeout: Duration::from_millis(30) }, ask).await;
         let replies: Vec<_> = answers.iter().map(|answer| answer.daemon).collect();
         assert_eq!(replies, [None, None, None, None, None, None, Some(7), Some(8), Some(9)]);
+    }
+
+    #[tokio::test]
+    async fn an_early_node_that_missed_its_share_of_the_time_is_asked_again() {
+        let nodes = (0..20).map(|number| Node { host: number.to_string(), ..Node::default() }).collect();
+        let is_first = Cell::new(true);
+        let ask = async |_: &str| if is_first.take() { std::future::pending().await } else { Ok(()) };
+        let answers = survey(nodes, Limits { at_once: 1, timeout: Duration::from_secs(4) }, ask).await;
+        assert_eq!(answered(&answers).count(), 20);
     }
 }

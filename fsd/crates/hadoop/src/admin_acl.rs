@@ -59,6 +59,16 @@ impl AdminAcl {
         self.is_enforced() && self.filters_lists
     }
 
+    /// Those that it lists by name.
+    pub fn users(&self) -> &[String] {
+        &self.users
+    }
+
+    /// Whether the user is no admin, whatever its groups are.
+    pub fn excludes(&self, user: &str) -> bool {
+        !self.admits_everybody && self.groups.is_empty() && !self.users.iter().any(|admin| admin == user)
+    }
+
     pub(crate) async fn standing_of(&self, user: &str) -> Standing {
         if self.admits_everybody || self.users.iter().any(|admin| admin == user) {
             return Standing::Admin;

@@ -10,6 +10,7 @@ use reqwest::header::{AUTHORIZATION, COOKIE};
 use reqwest::{Client, Response, Url};
 use tokio::sync::OnceCell;
 use yarn_sysfs_base::accounts;
+use yarn_sysfs_base::lock;
 use yarn_sysfs_base::task::off_thread;
 
 use crate::admin_acl::AdminAcl;
@@ -134,7 +135,7 @@ impl HadoopClient {
     }
 
     fn session(&self, root: &Url) -> Arc<Session> {
-        self.0.sessions.lock().unwrap().entry(root.clone()).or_default().clone()
+        lock(&self.0.sessions).entry(root.clone()).or_default().clone()
     }
 
     pub(crate) async fn http_for(&self, url: &Url) -> Result<&Client, HttpError> {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use yarn_sysfs_base::lock;
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 
 pub struct Health {
@@ -26,15 +27,15 @@ impl Health {
     }
 
     pub fn count_request(&self) {
-        self.state.lock().unwrap().requests += 1;
+        lock(&self.state).requests += 1;
     }
 
     pub fn moved_to(&self, url: impl Display) {
-        self.state.lock().unwrap().url = url.to_string();
+        lock(&self.state).url = url.to_string();
     }
 
     pub fn record<T, E: Display>(&self, outcome: &Result<T, E>) {
-        let mut state = self.state.lock().unwrap();
+        let mut state = lock(&self.state);
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
         match (&state.error, &error) {
             (None, Some(error)) => tracing::warn!(source = self.name, error, "keeping the last known files"),
@@ -49,7 +50,7 @@ impl Health {
 
     /// Says why the source's answers are incomplete although it gives them, or that they no longer are.
     pub(crate) fn set_limitation(&self, limitation: Option<String>) {
-        let mut state = self.state.lock().unwrap();
+        let mut state = lock(&self.state);
         if let (None, Some(limitation)) = (&state.limitation, &limitation) {
             tracing::warn!(source = self.name, limitation, "its answers are incomplete");
         }
@@ -57,11 +58,11 @@ impl Health {
     }
 
     pub(crate) fn limitation(&self) -> Option<String> {
-        self.state.lock().unwrap().limitation.clone()
+        lock(&self.state).limitation.clone()
     }
 
     pub fn status(&self) -> SourceStatus {
-        let state = self.state.lock().unwrap();
+        let state = lock(&self.state);
         let ok = state.answered.is_some() && state.error.is_none();
         SourceStatus {
             name: self.name.into(),

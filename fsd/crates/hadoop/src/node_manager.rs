@@ -7,6 +7,7 @@ use bytes::Bytes;
 use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use yarn_sysfs_base::lock;
 use yarn_sysfs_client::ApplicationId;
 
 use crate::admin_acl::Standing;
@@ -51,10 +52,10 @@ impl NodeManager {
     /// Those that the daemon may see. Before taking them for all, ask [`Self::why_apps_are_hidden`].
     pub async fn apps(&self) -> Result<Vec<LocalApp>, HttpError> {
         let apps = self.json::<AppList<_>>(node_route(&["apps"])).await?.into_vec();
-        let is_due = self.rights_checked.lock().unwrap().is_none_or(|at| at.elapsed() > RIGHTS_INTERVAL);
+        let is_due = lock(&self.rights_checked).is_none_or(|at| at.elapsed() > RIGHTS_INTERVAL);
         if is_due && self.client.admin_acl().filters_lists() {
             self.health.set_limitation(self.find_why_apps_are_hidden().await);
-            *self.rights_checked.lock().unwrap() = Some(Instant::now());
+            *lock(&self.rights_checked) = Some(Instant::now());
         }
         Ok(apps)
     }

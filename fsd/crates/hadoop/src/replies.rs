@@ -157,6 +157,7 @@ pub struct ListedNode {
     pub rack: Option<String>,
     pub version: Option<String>,
     pub health_report: Option<String>,
+    pub last_health_update: Option<u64>,
     #[serde(default)]
     pub num_containers: u32,
 }

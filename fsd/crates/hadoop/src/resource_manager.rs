@@ -10,6 +10,7 @@ use bytes::Bytes;
 use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use yarn_sysfs_base::lock;
 use yarn_sysfs_client::{ApplicationId, AttemptId, ContainerId};
 
 use crate::client::HadoopClient;
@@ -63,7 +64,7 @@ impl ResourceManager {
     /// master in it, and no error. That stays in `status` until a report of the same user is whole.
     fn note_rights(&self, report: &AppReport) {
         let Some(user) = self.client.kerberos_user_at(self.url()) else { return };
-        let mut hidden_owner = self.hidden_owner.lock().unwrap();
+        let mut hidden_owner = lock(&self.hidden_owner);
         if report.is_stripped() {
             hidden_owner.clone_from(&report.user);
             let id = report.id;

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{DATE, HeaderValue, SET_COOKIE, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode, Url};
 use yarn_sysfs_base::backoff::Backoff;
+use yarn_sysfs_base::lock;
 
 use crate::http;
 use crate::kerberos::{Kerberos, KerberosError};
@@ -33,17 +34,17 @@ impl Default for Session {
 impl Session {
     /// The `Cookie` header, if the server has accepted a ticket.
     pub fn cookie(&self) -> Option<HeaderValue> {
-        secret(&format!("{COOKIE}{}", self.0.lock().unwrap().cookie.as_ref()?))
+        secret(&format!("{COOKIE}{}", lock(&self.0).cookie.as_ref()?))
     }
 
     /// The short name that the server's `auth_to_local` rules gave to the daemon's principal.
     pub fn user(&self) -> Option<String> {
-        field(self.0.lock().unwrap().cookie.as_ref()?, "u").map(Into::into)
+        field(lock(&self.0).cookie.as_ref()?, "u").map(Into::into)
     }
 
     /// Takes a new cookie from any response, and forgets one that the server no longer accepts.
     pub fn learn(&self, response: &Response) {
-        let cookie = &mut self.0.lock().unwrap().cookie;
+        let cookie = &mut lock(&self.0).cookie;
         match cookie_of(response) {
             _ if response.status() == StatusCode::UNAUTHORIZED => *cookie = None,
             Some(new) => *cookie = is_from_kerberos(new).then(|| new.into()),
@@ -74,19 +75,19 @@ impl Session {
             let clock_offset = clock_offset(&response);
             return Err(self.fail(KerberosError::Rejected { reason: reason(response).await, clock_offset }));
         }
-        let mut state = self.0.lock().unwrap();
+        let mut state = lock(&self.0);
         state.failure = None;
         state.retry.reset();
         Ok(response)
     }
 
     fn recent_failure(&self) -> Option<KerberosError> {
-        let mut state = self.0.lock().unwrap();
+        let mut state = lock(&self.0);
         if state.retry.is_due() { None } else { state.failure.clone() }
     }
 
     fn fail(&self, error: KerberosError) -> KerberosError {
-        let mut state = self.0.lock().unwrap();
+        let mut state = lock(&self.0);
         state.retry.fail();
         state.failure.insert(error).clone()
     }

@@ -155,8 +155,8 @@ impl LockedApp {
         part: Part,
         event: NodeEvent,
     ) -> Result<(), NodeError> {
-        let is_troubled = self.context.store.trouble().is_some();
-        let unsynced = if is_troubled { written.sync().map(|()| None)? } else { Some(written) };
+        let must_sync_first = self.context.store.trouble().is_some() || written.follows_unsaved();
+        let unsynced = if must_sync_first { written.sync().map(|()| None)? } else { Some(written) };
         reservation.commit();
         let announced = self.announce(part);
         let synced = unsynced.map_or(Ok(()), |written| written.sync_or_keep());

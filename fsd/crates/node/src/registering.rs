@@ -63,7 +63,7 @@ impl Node {
         self.set_owned_address(writer, StoredAddress::new(address, None), false).await
     }
 
-    /// A disk that does not take it refuses it.
+    /// It succeeds only once the address is on the disk.
     pub async fn set_owned_address(
         &self,
         writer: Writer,
@@ -75,6 +75,10 @@ impl Node {
             let (has_changed, content) = edit(app, |registry, _| registry.set_address(new, if_absent))?;
             match content {
                 Some(content) => app.replace_addresses(content)?,
+                // The address is there, but its sync may have failed.
+                None if app.context.store.is_unsaved(APP_RECORDS, app.id.as_str()) => {
+                    app.replace_addresses(app.content()?)?
+                }
                 None => app.announce(Part::Addresses)?,
             }
             Ok(has_changed)

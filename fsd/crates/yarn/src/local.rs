@@ -51,6 +51,7 @@ async fn list(state: &YarnState) -> Result<Vec<LocalApp>> {
         state.tracker.send_modify(|tracker| {
             tracker.node_id = Some(info.id);
             tracker.hadoop_version = info.hadoop_version;
+            tracker.node_manager_started_at = info.nm_startup_time;
         });
     }
     Ok(state.node_manager.apps().await?)

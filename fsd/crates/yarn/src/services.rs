@@ -22,13 +22,13 @@ use crate::tracker::{App, Tracker};
 pub(crate) const QUIET_AFTER: u32 = 30;
 
 /// The last fetch of a service that was stable and had no news.
-struct Lull {
+struct QuietPeriod {
     fetches: u32,
     last_fetch: Instant,
     signs: LocalSigns,
 }
 
-/// What this node sees of a service at no cost. A change to it ends a lull.
+/// What this node sees of a service at no cost. A change to it ends a quiet period.
 #[derive(PartialEq)]
 struct LocalSigns {
     version: Option<Version>,
@@ -38,28 +38,28 @@ struct LocalSigns {
 
 pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
     let mut changes = state.tracker.subscribe();
-    let mut lulls = BTreeMap::<ApplicationId, Lull>::new();
+    let mut quiet_periods = BTreeMap::<ApplicationId, QuietPeriod>::new();
     for round in 0.. {
         changes
             .wait_for(|tracker| !due(tracker, round).is_empty())
             .await
             .expect("the state holds the sender");
         let due = due(&changes.borrow(), round);
-        lulls.retain(|id, lull| local_signs(&host, &state, *id).as_ref() == Some(&lull.signs));
+        quiet_periods.retain(|id, period| local_signs(&host, &state, *id).as_ref() == Some(&period.signs));
         let mut outcome = None;
         for id in due {
-            let is_resting = |lull: &Lull| {
-                lull.fetches >= QUIET_AFTER
-                    && lull.last_fetch.elapsed() < state.config.quiet_service_interval()
+            let is_resting = |period: &QuietPeriod| {
+                period.fetches >= QUIET_AFTER
+                    && period.last_fetch.elapsed() < state.config.quiet_service_interval()
             };
-            if lulls.get(&id).is_some_and(is_resting) {
+            if quiet_periods.get(&id).is_some_and(is_resting) {
                 continue;
             }
             let signs = local_signs(&host, &state, id);
             let is_quiet = fetch(&host, &state, id).await;
-            let fetches = lulls.remove(&id).map_or(1, |lull| lull.fetches.saturating_add(1));
+            let fetches = quiet_periods.remove(&id).map_or(1, |period| period.fetches.saturating_add(1));
             if let (Ok(true), Some(signs)) = (&is_quiet, signs) {
-                lulls.insert(id, Lull { fetches, last_fetch: Instant::now(), signs });
+                quiet_periods.insert(id, QuietPeriod { fetches, last_fetch: Instant::now(), signs });
             }
             outcome = Some(outcome.unwrap_or(Ok(true)).and(is_quiet));
         }

@@ -112,6 +112,7 @@ pub(crate) struct Tracker {
     /// This node's NodeManager's id, once it has answered.
     pub node_id: Option<String>,
     pub hadoop_version: Option<String>,
+    pub node_manager_started_at: Option<u64>,
     /// Whether the NodeManager's last answer was a good one.
     pub node_manager_ok: bool,
     pub apps: BTreeMap<ApplicationId, App>,

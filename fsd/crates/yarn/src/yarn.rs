@@ -82,6 +82,10 @@ impl Yarn {
         Ok(())
     }
 
+    pub fn node_manager_started_at(&self) -> Option<u64> {
+        self.state()?.tracker.borrow().node_manager_started_at
+    }
+
     pub fn status(&self) -> Option<YarnStatus> {
         let state = self.state()?;
         let sources = state.sources();

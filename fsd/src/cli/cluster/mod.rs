@@ -16,7 +16,7 @@ use yarn_sysfs_base::span::Span;
 use yarn_sysfs_fleet::Limits;
 use yarn_sysfs_fleet::checks::Findings;
 use yarn_sysfs_fleet::overview::Overview;
-use yarn_sysfs_fleet::rollout::Rollout;
+use yarn_sysfs_fleet::rollout::{Rollout, Wait};
 
 use super::{print, print_json};
 use access::Access;
@@ -69,6 +69,9 @@ pub enum Aux {
         /// Wait this long for every node to apply it, or until one fails
         #[arg(long, value_name = "TIME")]
         wait: Option<Span>,
+        /// How long the services must then run, with no restart
+        #[arg(long, value_name = "TIME", default_value = "5s")]
+        settle: Span,
         #[command(flatten)]
         survey: Survey,
     },
@@ -113,7 +116,8 @@ pub fn run(Command::Cluster(command): Command, dirs: &Dirs) -> Result<ExitCode> 
                 let findings = Findings::of(&access.fleet, limits).await?;
                 conclude(&findings, json, report::findings, !findings.has_failed())
             }
-            Cluster::Aux(Aux::List { manifest, wait, survey }) => {
+            Cluster::Aux(Aux::List { manifest, wait, settle, survey }) => {
+                let wait = wait.map(|timeout| Wait { timeout: timeout.0, settle: settle.0 });
                 let (access, limits, json) = survey.resolve(dirs)?;
                 let rollout = list_services(access, limits, manifest, wait).await?;
                 conclude(&rollout, json, report::rollout, rollout.is_complete())
@@ -130,13 +134,13 @@ async fn list_services(
     access: Access,
     limits: Limits,
     manifest: Option<String>,
-    wait: Option<Span>,
+    wait: Option<Wait>,
 ) -> Result<Rollout> {
     let Access { fleet, mut config, site, hadoop } = access;
     config.aux_services.manifest = manifest.or(config.aux_services.manifest);
     let id = probe::manifest_id(&config.aux_services, probe::Site { conf: &site, client: &hadoop }).await;
     let id = id.context("cannot read the manifest that the nodes should have")?;
-    let (Some(id), Some(Span(timeout))) = (&id, wait) else {
+    let (Some(id), Some(wait)) = (&id, wait) else {
         // Just after an edit, every node still agrees on the manifest before it.
         ensure!(wait.is_none(), "--wait needs to know the manifest; name it or a copy of it with --manifest");
         return Rollout::of(&fleet, limits, id).await;
@@ -147,7 +151,7 @@ async fn list_services(
             writeln!(std::io::stderr(), "applied on {} of {} nodes", now.applied.len(), now.nodes.len()).ok();
         }
     };
-    Rollout::wait(&fleet, limits, id, timeout, show_progress).await
+    Rollout::wait(&fleet, limits, id, wait, show_progress).await
 }
 
 fn conclude<T: Serialize>(

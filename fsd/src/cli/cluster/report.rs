@@ -38,12 +38,15 @@ pub fn findings(findings: &Findings) -> String {
 
 pub fn rollout(rollout: &Rollout) -> String {
     let total = rollout.nodes.len();
+    let unmatched = |selector| line("FAILED", format!("{selector} chooses no node"));
     [
         line("Manifest", cell(rollout.manifest_id.as_ref())),
         line("Applied", nodes(&rollout.applied, total)),
         causes("Waiting", &rollout.waiting, total),
         causes("Unknown", &rollout.unknown, total),
+        causes("Warning", &rollout.warnings, total),
         causes("FAILED", &rollout.failed, total),
+        rollout.unmatched.iter().map(unmatched).collect(),
         silent(&rollout.silent),
         services(&rollout.services, total),
     ]

@@ -61,6 +61,10 @@ pub async fn run(args: Args, dirs: &Dirs) -> Result<()> {
     let timeout = args.timeout.0;
     let settle = args.settle.map_or(SETTLE_TIME.min(timeout / 2), |settle| settle.0);
     ensure!(settle < timeout, "--settle must be shorter than --timeout");
+    ensure!(
+        args.drain_deadline.is_none_or(|deadline| deadline.0 < timeout),
+        "--drain-deadline must be shorter than --timeout, or the roll halts before it"
+    );
     let access = args.access.resolve(dirs)?;
     let options = Options {
         command: args.command,

@@ -6,7 +6,7 @@ use nix::unistd::{ForkResult, Pid};
 
 /// Returns the child's pid in the parent, and `None` in the child.
 pub fn fork() -> nix::Result<Option<Pid>> {
-    // SAFETY: `run` starts no thread and no runtime, so the child inherits no lock that is held.
+    // SAFETY: every fork comes before `run` starts its one thread, the ready check, so no held lock is inherited.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(Some(child)),
         ForkResult::Child => Ok(None),

@@ -14,7 +14,7 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::time::now_ms;
 
 const REFRESH: Duration = Duration::from_secs(1);
-const WATCH_PATIENCE: Duration = Duration::from_secs(5);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
 }
 
 fn watch(dirs: &Dirs, json: bool) -> Result<()> {
-    let client = dirs.client().with_timeout(WATCH_PATIENCE);
+    let client = dirs.client().with_timeout(WATCH_TIMEOUT);
     let mut shown = None;
     loop {
         let status = client.status().map_err(|error| format!("{:#}", anyhow::Error::new(error)));

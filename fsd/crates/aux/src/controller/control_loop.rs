@@ -63,10 +63,10 @@ impl ServiceController {
     async fn update_deferral(&mut self) {
         let Some(target) = self.target() else { return };
         let is_spread = !target.delay.is_zero() && self.record.proven.is_some();
-        let waiting = self.candidate().filter(|_| is_spread).map(|spec| spec.version.clone());
-        if waiting.as_ref() != self.record.deferral.as_ref().map(|deferral| &deferral.version) {
+        let waiting = self.candidate().filter(|_| is_spread).map(fingerprint);
+        if waiting.as_ref() != self.record.deferral.as_ref().map(|deferral| &deferral.entry) {
             self.record.deferral =
-                waiting.map(|version| Deferral { version, since: now_ms(), ..Deferral::default() });
+                waiting.map(|entry| Deferral { entry, since: now_ms(), ..Deferral::default() });
             self.save().await;
         }
     }
@@ -84,6 +84,16 @@ impl ServiceController {
         }
         self.candidate_error = Some(error);
         self.candidate_backoff.fail();
+        self.defer_to_next_spread().await;
+    }
+
+    /// A cause that ends for all nodes at once, such as a missing file, must not restart them all at once.
+    async fn defer_to_next_spread(&mut self) {
+        let rest = self.target().map(|target| target.spread.saturating_sub(target.delay));
+        if let (Some(deferral), Some(rest)) = (&mut self.record.deferral, rest) {
+            deferral.since = now_ms().saturating_add(rest.as_millis() as u64);
+            self.save().await;
+        }
     }
 
     /// A candidate keeps its files, so that each retry does not download them again.

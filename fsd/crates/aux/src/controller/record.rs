@@ -58,11 +58,12 @@ pub(crate) struct ServiceDrain {
     pub extra: Map<String, Value>,
 }
 
-/// A version that waits for this node's place in a spread.
+/// An entry that waits for this node's place in a spread.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Deferral {
-    pub version: Option<String>,
-    /// When the node first saw it.
+    /// Its fingerprint.
+    pub entry: String,
+    /// When the spread began: at the node's first sight of the entry, and again after a failure.
     pub since: u64,
     #[serde(flatten)]
     pub extra: Map<String, Value>,

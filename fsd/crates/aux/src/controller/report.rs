@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use yarn_sysfs_client::wire::aux_services::{AuxServiceState, AuxServiceStatus};
+use yarn_sysfs_client::wire::summary::UnappliedEdit;
 
 use super::state::ServiceController;
 use crate::plan::Goal;
@@ -28,6 +29,16 @@ impl ServiceController {
         };
         let needs_relay = self.record.audience.is_some_and(|audience| audience != Audience::None);
         self.shared.hub.set_service(&self.name, status, self.record.metadata.clone().filter(|_| needs_relay));
+        self.shared.hub.set_unapplied_edit(&self.name, self.unapplied_edit());
+    }
+
+    fn unapplied_edit(&self) -> Option<UnappliedEdit> {
+        if self.candidate().is_some() {
+            return self.candidate_error.is_none().then_some(UnappliedEdit::Pending);
+        }
+        let (wanted, proven) = (self.wanted()?, self.record.proven.as_ref()?);
+        let is_ignored = !wanted.replaces(proven) && !proven.differences(wanted).is_empty();
+        is_ignored.then_some(UnappliedEdit::SameVersion)
     }
 
     fn state(&self, has_error: bool) -> AuxServiceState {

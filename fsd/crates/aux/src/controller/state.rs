@@ -102,8 +102,8 @@ impl ServiceController {
     pub fn deferred_for(&self) -> Duration {
         match (&self.record.deferral, self.target()) {
             (Some(deferral), Some(target)) if !self.stays_down() => {
-                let waited = Duration::from_millis(now_ms().saturating_sub(deferral.since));
-                target.delay.saturating_sub(waited)
+                let turn = Duration::from_millis(deferral.since).saturating_add(target.delay);
+                turn.saturating_sub(Duration::from_millis(now_ms())).min(target.spread)
             }
             _ => Duration::ZERO,
         }

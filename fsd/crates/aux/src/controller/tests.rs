@@ -27,7 +27,10 @@ fn name() -> ServiceName {
 }
 
 fn spread(version: &str, delay: Duration) -> Goal {
-    Goal::Run(Target { spec: Spec { version: Some(version.into()), ..Spec::new(name()) }, delay }.into())
+    Goal::Run(
+        Target { spec: Spec { version: Some(version.into()), ..Spec::new(name()) }, delay, spread: delay }
+            .into(),
+    )
 }
 
 fn run(version: &str) -> Goal {
@@ -270,4 +273,30 @@ fn a_spread_counts_from_the_first_sight_of_a_version_and_never_delays_a_first_st
     });
     lock(&node.stored).as_mut().unwrap().deferral.as_mut().unwrap().since -= LONG.as_millis() as u64 - 200;
     with_agent(&node, spread("2", LONG), async |agent| agent.wait(Running, "2", "").await);
+}
+
+#[test]
+fn a_retry_and_a_corrected_entry_wait_for_the_nodes_turn_again() {
+    let node = FakeNode::default();
+    let turn_has_come =
+        || lock(&node.stored).as_mut().unwrap().deferral.as_mut().unwrap().since -= LONG.as_millis() as u64;
+    let is_deferred = |status: Option<&AuxServiceStatus>| status.is_some_and(|it| it.warning.is_some());
+    with_agent(&node, spread("1", LONG), async |agent| {
+        agent.wait(Running, "1", "").await;
+        agent.want(spread("2", LONG));
+        agent.until(is_deferred).await;
+    });
+    turn_has_come();
+    node.world.send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
+    with_agent(&node, spread("2", LONG), async |agent| {
+        agent.wait(Running, "1", "fetch 2 failed").await;
+        agent.until(is_deferred).await;
+    });
+    turn_has_come();
+    let Goal::Run(mut corrected) = spread("2", LONG) else { unreachable!() };
+    corrected.spec.launch_command = Some("corrected".into());
+    with_agent(&node, Goal::Run(corrected), async |agent| {
+        agent.until(is_deferred).await;
+        assert_eq!(agent.count("fetch 2"), 1);
+    });
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::host_name::is_same_host;
+use yarn_sysfs_base::host_name::is_among;
 
 use super::spec::Spec;
 
@@ -32,22 +32,44 @@ pub(crate) struct Target {
     pub spec: Spec,
     /// How long this node leaves another version running, once it has seen this one.
     pub delay: Duration,
+    /// The period within which every node's delay ends.
+    pub spread: Duration,
 }
 
 impl Target {
-    pub fn on(host: &str, spec: &Spec, rollout: Option<&Rollout>) -> Self {
-        let host = host.to_ascii_lowercase();
+    pub fn on(host_names: &[String], spec: &Spec, rollout: Option<&Rollout>) -> Self {
         let is_chosen = |stage: &&Stage| {
-            stage.hosts.iter().any(|listed| is_same_host(listed, &host))
-                || position(STAGE, spec, &host) * 100.0 < stage.percent
+            stage.hosts.iter().any(|listed| is_among(listed, host_names)) || stage.has_in_share(host_names)
         };
         let stage = rollout.and_then(|rollout| rollout.stage.as_ref()).filter(is_chosen);
         let spread = Duration::from_millis(rollout.map_or(0, |rollout| rollout.spread_ms));
         Self {
             spec: stage.map_or(spec, |stage| &stage.spec).clone(),
-            delay: spread.mul_f64(position(SPREAD, spec, &host)),
+            delay: spread.mul_f64(position(SPREAD, spec, &own_name(host_names))),
+            spread,
         }
     }
+}
+
+impl Stage {
+    /// Each way in which it chooses nodes, in words, and whether that chooses this node.
+    pub fn selectors(&self, host_names: &[String]) -> Vec<(String, bool)> {
+        let name = &self.spec.name;
+        // Beside named hosts, a small share may well choose no node.
+        if self.hosts.is_empty() && self.percent > 0.0 {
+            return vec![(format!("{name}: staged.percent {}", self.percent), self.has_in_share(host_names))];
+        }
+        let named = |host: &String| (format!("{name}: staged.hosts {host:?}"), is_among(host, host_names));
+        self.hosts.iter().map(named).collect()
+    }
+
+    fn has_in_share(&self, host_names: &[String]) -> bool {
+        position(STAGE, &self.spec, &own_name(host_names)) * 100.0 < self.percent
+    }
+}
+
+fn own_name(host_names: &[String]) -> String {
+    host_names.first().map(|name| name.to_ascii_lowercase()).unwrap_or_default()
 }
 
 /// What a position is for, and how far it moves from one node's number to the next.
@@ -91,7 +113,7 @@ mod tests {
     }
 
     fn target(host: &str, manifest: &Manifest) -> Target {
-        Target::on(host, &manifest.services[0], manifest.rollouts.values().next())
+        Target::on(&[host.into()], &manifest.services[0], manifest.rollouts.values().next())
     }
 
     fn is_staged(target: &Target) -> bool {

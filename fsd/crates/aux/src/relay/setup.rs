@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use yarn_sysfs_base::accounts;
+use yarn_sysfs_hadoop::admin_acl::AdminAcl;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::error::HttpError;
 use yarn_sysfs_hadoop::node_manager::NodeManager;
@@ -27,7 +28,7 @@ pub(super) struct Setup {
     /// The NodeManager's manifest, if it is a local file.
     named_file: Option<PathBuf>,
     pub reload_interval: Option<Duration>,
-    admin_acl: String,
+    admin_acl: AdminAcl,
 }
 
 impl Setup {
@@ -46,7 +47,7 @@ impl Setup {
             file: root.join(FILE_NAME),
             named_file,
             reload_interval,
-            admin_acl: conf.get("yarn.admin.acl").unwrap_or_else(|| "*".into()),
+            admin_acl: AdminAcl::new(conf),
         }
     }
 
@@ -78,14 +79,8 @@ impl Setup {
             }
         }
         let owner = accounts::label_blocking(path.metadata().ok()?.uid());
-        excludes(&self.admin_acl, &owner).then(|| format!("its owner, {owner}, is not in yarn.admin.acl"))
+        self.admin_acl.excludes(&owner).then(|| format!("its owner, {owner}, is not in yarn.admin.acl"))
     }
-}
-
-/// An ACL is "users groups". Only Hadoop knows a user's groups, so one that names groups may admit anybody.
-fn excludes(acl: &str, user: &str) -> bool {
-    let (users, groups) = acl.split_once(' ').unwrap_or((acl, ""));
-    groups.trim().is_empty() && users.split(',').all(|listed| !["*", user].contains(&listed.trim()))
 }
 
 /// The NodeManager's services. `None` if its manifest is off, so that it runs those of its site files.
@@ -115,15 +110,6 @@ mod tests {
         }
         for version in [Some("3.5.0"), Some("3.10.1"), Some("4.0.0-alpha1"), Some("Unknown"), None] {
             assert!(!takes_put(version), "{version:?}");
-        }
-    }
-
-    #[test]
-    fn an_acl_excludes_a_user_only_for_certain() {
-        for (acl, expected) in
-            [("*", false), ("ann,yarn", false), ("ann admins", false), ("ann", true), (" ", true)]
-        {
-            assert_eq!(excludes(acl, "yarn"), expected, "{acl:?}");
         }
     }
 }

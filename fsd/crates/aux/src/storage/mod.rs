@@ -17,6 +17,7 @@ use nix::unistd::Uid;
 use tokio::io::AsyncReadExt;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use yarn_sysfs_hadoop::admin_acl::AdminAcl;
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::web_hdfs::WebHdfs;
@@ -43,15 +44,14 @@ impl Storage {
     pub fn new(config: &Config, conf: Arc<HadoopConf>, client: HadoopClient) -> Self {
         let mut owners = config.trusted_owners.clone();
         owners.extend(["root".into(), user_name(Uid::effective().as_raw())]);
-        // An ACL is "users groups". Its default, `*`, is not taken to mean that anybody is trusted.
-        let admins = conf.get("yarn.admin.acl").unwrap_or_default();
-        owners.extend(admins.split(' ').next().unwrap_or_default().split(',').map(|user| user.trim().into()));
+        // The ACL's default, `*`, is not taken to mean that anybody is trusted.
+        owners.extend_from_slice(AdminAcl::new(&conf).users());
         let trust = Trust(owners.into_iter().collect());
         Self { conf, trust, hdfs_user: config.hdfs_user.clone(), client, connected: Mutex::default() }
     }
 
     pub fn default_fs(&self) -> Option<String> {
-        self.conf.get_trimmed("fs.defaultFS").or_else(|| self.conf.get_trimmed("fs.default.name"))
+        self.conf.get_trimmed("fs.defaultFS")
     }
 
     /// Where an entry's `src_file` is.

@@ -174,6 +174,10 @@ impl Store {
         self.backlog.disk.health.trouble().or_else(|| self.backlog.failure().map(DiskTrouble::Failing))
     }
 
+    pub fn is_unsaved(&self, kind: &str, key: &str) -> bool {
+        self.record_path(kind, key).is_ok_and(|path| self.backlog.waiting_for(&path).is_some())
+    }
+
     /// How many records wait for the disk.
     pub fn unsaved(&self) -> usize {
         self.backlog.count()
@@ -191,11 +195,14 @@ impl Store {
 
     /// Lines for an operator: the disk's trouble, and each record in `damaged/`. It does no I/O.
     pub fn problems(&self) -> Vec<String> {
-        let trouble = self.trouble().map(|trouble| match self.unsaved() {
+        self.trouble_line().into_iter().chain(self.inspector.findings()).collect()
+    }
+
+    pub fn trouble_line(&self) -> Option<String> {
+        self.trouble().map(|trouble| match self.unsaved() {
             0 => trouble.to_string(),
             count => format!("{trouble}; changes that are in effect but not stored yet: {count}"),
-        });
-        trouble.into_iter().chain(self.inspector.findings()).collect()
+        })
     }
 
     /// For tests: `faults` runs before each operation on the disk, and may fail it or block.

@@ -33,6 +33,11 @@ impl Written {
         Ok(Self { draft, parts, sequence, backlog: backlog.clone(), file })
     }
 
+    /// Whether an earlier write to the file still waits. After a crash, that one would win over this draft.
+    pub fn follows_unsaved(&self) -> bool {
+        self.backlog.waiting_for(&self.file.path).is_some()
+    }
+
     /// If this fails, the earlier content stays.
     pub fn sync(self) -> Result<(), StoreError> {
         let Self { draft, sequence, backlog, file, .. } = self;

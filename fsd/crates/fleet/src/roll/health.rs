@@ -2,21 +2,42 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use yarn_sysfs_client::wire::aux_services::AuxServiceState;
 use yarn_sysfs_client::wire::summary::NodeSummary;
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 
 use crate::nodes::Node;
 
-/// One may have been under way already, and the last may still be. So one of three began and ended in between.
+/// Requests to the NodeManager in a healthy period. The first may have begun before it and the last may not
+/// have ended, so three prove one whole answer.
 const FRESH_REQUESTS: u64 = 3;
 
 fn node_manager(summary: &NodeSummary) -> Option<&SourceStatus> {
     summary.status.sources().find(|source| source.name == "node_manager")
 }
 
-/// Why the node is not healthy. `listed` is the ResourceManager's list, and `before` the node before the command.
-pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &NodeSummary) -> Option<String> {
+/// What a node had before the roll first touched it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Baseline {
+    /// Those that ran.
+    pub services: Vec<String>,
+    relay_error: Option<String>,
+}
+
+impl Baseline {
+    pub fn of(summary: &NodeSummary) -> Self {
+        let aux = &summary.status.aux_services;
+        let running = aux.services.iter().filter(|service| service.state == AuxServiceState::Running);
+        Self {
+            services: running.map(|service| service.name.clone()).collect(),
+            relay_error: aux.relay_error.clone(),
+        }
+    }
+}
+
+/// Why the node is not healthy. `listed` is the ResourceManager's list.
+pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -> Option<String> {
     if let Some(failure) = summary.failures().into_iter().next() {
         return Some(failure);
     }
@@ -26,8 +47,12 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &NodeSummary
     if !source.ok {
         return Some(format!("its NodeManager: {}", source.error.as_deref().unwrap_or("no answer yet")));
     }
-    // By id, since the ResourceManager lists a NodeManager that died as running for ten minutes.
-    let Some(node) = listed.iter().find(|node| Some(&node.id) == yarn.node_id.as_ref()) else {
+    // The ResourceManager lists a NodeManager that died as running for ten minutes, with its last health check.
+    let is_current = |node: &&Node| {
+        let times = node.health_checked_at.zip(summary.node_manager_started_at);
+        Some(&node.id) == yarn.node_id.as_ref() && times.is_none_or(|(checked, started)| checked >= started)
+    };
+    let Some(node) = listed.iter().find(is_current) else {
         return Some("its NodeManager has not registered with the ResourceManager".into());
     };
     let aux = &summary.status.aux_services;
@@ -36,12 +61,11 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &NodeSummary
         (None, AuxServiceState::Running | AuxServiceState::Draining) => None,
         (None, state) => Some(format!("service {} is {state}", service.name)),
     });
-    let before = &before.status.aux_services;
-    let needed = before.services.iter().filter(|it| it.state == AuxServiceState::Running).map(|it| &it.name);
     // A site that keeps the NodeManager's manifest off has this error for good.
     let relay_error = aux.relay_error.as_ref().filter(|_| aux.relay_error != before.relay_error);
     let wanted = summary.wanted_versions.iter().flat_map(|wanted| wanted.keys());
-    let missing = needed.chain(wanted).find(|name| !aux.services.iter().any(|it| it.name == **name));
+    let missing =
+        before.services.iter().chain(wanted).find(|name| !aux.services.iter().any(|it| it.name == **name));
     node.yarn_problem()
         .or(down)
         .or(missing.map(|name| format!("service {name} is missing")))
@@ -77,5 +101,6 @@ fn requests(summary: &NodeSummary) -> u64 {
 
 fn processes(summary: &NodeSummary) -> Vec<Option<u64>> {
     let daemon = summary.status.processes.iter().map(|process| Some(process.pid.into()));
-    daemon.chain(summary.status.aux_services.services.iter().map(|service| service.started_at)).collect()
+    let services = summary.status.aux_services.services.iter().map(|service| service.started_at);
+    daemon.chain(services).chain([summary.node_manager_started_at]).collect()
 }

@@ -1,6 +1,6 @@
 //! The state of a roll, in a file. It is written before each step that it must not forget.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use yarn_sysfs_base::{atomic_file, json};
 use yarn_sysfs_client::text;
 use yarn_sysfs_hadoop::http::parse_json;
 
+use super::health::Baseline;
 use super::options::{IfUnfinished, Options};
 
 const FORMAT: u32 = 1;
@@ -21,14 +22,20 @@ pub(super) struct State {
     format: u32,
     command: Vec<String>,
     pub done: BTreeSet<String>,
-    /// Begun and not done. The command may have run there.
-    pub begun: BTreeSet<String>,
+    /// Begun and not done. The command may have run there, and may have broken what the baseline has.
+    pub begun: BTreeMap<String, Baseline>,
     /// By this roll, which must undrain them. A node that somebody else drained is not here, and stays drained.
     pub drained: BTreeSet<String>,
     /// Those of `begun` whose drain had ended, so that the command could run.
     pub emptied: BTreeSet<String>,
     #[serde(flatten)]
     extra: Extra,
+}
+
+impl State {
+    pub fn begun_hosts(&self) -> BTreeSet<String> {
+        self.begun.keys().cloned().collect()
+    }
 }
 
 pub(super) struct Journal {
@@ -45,7 +52,10 @@ impl Journal {
         let lock = (!options.dry_run).then(|| lock(path)).transpose().with_context(named)?;
         let mut state = read(path).with_context(named)?;
         match options.if_unfinished {
-            IfUnfinished::Restart => state.done.clear(),
+            IfUnfinished::Restart => {
+                state.done.clear();
+                state.begun.values_mut().for_each(|baseline| baseline.services.clear());
+            }
             IfUnfinished::ResumeSameCommand if state.command != options.command && !state.done.is_empty() => {
                 bail!(
                     "a roll of another command is unfinished: {:?}, with {} done\n\
@@ -60,7 +70,7 @@ impl Journal {
         Ok(Self { state, path: path.clone(), _lock: lock })
     }
 
-    pub fn record(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
+    pub fn record<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
         change(&mut self.state);
         atomic_file::replace(&self.path, 0o600, &json(&self.state))
             .with_context(|| format!("cannot write the roll's state {}", self.path.display()))

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
 use yarn_sysfs_client::Endpoint;
 
+use super::health::Baseline;
 use super::journal::Journal;
 use super::options::Options;
 use super::steps::{ANSWER_TIMEOUT, Steps};
@@ -31,10 +32,17 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
     };
     let state = &steps.journal.borrow().state;
     let list = |hosts: &BTreeSet<String>| Vec::from_iter(hosts.iter().map(String::as_str)).join(", ");
-    let left = match state.drained.is_empty() {
+    let mut left = match state.drained.is_empty() {
         true => "No node is left drained.".into(),
         false => format!("Left drained: {}.", list(&state.drained)),
     };
+    let not_empty = &state.drained - &state.emptied;
+    if options.drain.as_ref().is_some_and(|drain| drain.deadline.is_some()) && !not_empty.is_empty() {
+        left += &format!(
+            "\nThe drain's deadline will still stop containers on {}; `yarn-sysfs undrain` there calls it off.",
+            list(&not_empty)
+        );
+    }
     match outcome {
         Err(error) if state.begun.is_empty() && state.done.is_empty() && state.drained.is_empty() => {
             Err(error)
@@ -42,7 +50,7 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
         Err(error) => bail!(
             "the roll has stopped: {error:#}\nNodes done: {}. Unfinished: {}. {left}\nRun it again to go on from there.",
             state.done.len(),
-            if state.begun.is_empty() { "none".into() } else { list(&state.begun) },
+            if state.begun.is_empty() { "none".into() } else { list(&state.begun_hosts()) },
         ),
         Ok(()) if state.drained.is_empty() => Ok(()),
         Ok(()) => {
@@ -61,7 +69,7 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
     if !done.is_empty() {
         say(format!("going on with an unfinished roll: {} of {total} nodes are done", done.len()));
     }
-    let batches = plan::batches(to_do.clone(), &journal.borrow().state.begun, options.batch);
+    let batches = plan::batches(to_do.clone(), &journal.borrow().state.begun_hosts(), options.batch);
     let heading = |number: usize, batch: &[Node]| {
         let hosts: Vec<_> = batch.iter().map(|node| node.host.as_str()).collect();
         format!("batch {} of {}, rack {}: {}", number + 1, batches.len(), batch[0].rack, hosts.join(", "))
@@ -92,7 +100,16 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         ensure!(failures.is_empty(), "{}", failures.join("\n"));
         done.extend(batch.iter().cloned());
     }
-    journal.borrow_mut().finish()?;
+    // A trial on a few nodes does not end the roll that it is part of.
+    let is_other = |host: &String| done.iter().all(|node| node.host != *host);
+    let mut journal = journal.borrow_mut();
+    if !fleet.selection.only.is_empty()
+        && journal.state.done.iter().chain(journal.state.begun.keys()).any(is_other)
+    {
+        say(format!("[{total} of {total} done] a roll of more nodes is unfinished; run it again to go on"));
+        return Ok(());
+    }
+    journal.finish()?;
     say(format!("[{total} of {total} done] the roll has finished"));
     Ok(())
 }
@@ -102,18 +119,19 @@ async fn check_before_start(steps: &Steps<'_>, nodes: Vec<Node>) -> Result<()> {
     let listed = steps.listed().await?;
     let drain = steps.options.drain.as_ref();
     let mut obstacles = Vec::new();
-    for Answer { node, daemon, error } in steps.fleet.summaries(nodes, SURVEY).await {
+    for Answer { node, daemon, error, refuses_token } in steps.fleet.summaries(nodes, SURVEY).await {
         let host = &node.host;
-        let is_begun = steps.journal.borrow().state.begun.contains(host);
+        let is_begun = steps.journal.borrow().state.begun.contains_key(host);
         // The operator's command may well hand the name to a shell.
         if Endpoint::new(host, 1).is_err() || host.contains(['[', ']']) {
             obstacles.push(format!("{host:?} is not a host name"));
         } else if let Some(problem) = node.yarn_problem().filter(|_| !is_begun) {
             obstacles.push(format!("{host}: {problem}"));
         } else if let Some(error) = error {
-            match drain.is_some() && !is_begun {
-                true => obstacles.push(format!("{host} cannot be drained: {error}")),
-                false => (steps.say)(format!("warning: {host} does not answer now: {error}")),
+            match (is_begun, refuses_token, drain) {
+                (false, true, _) => obstacles.push(format!("{host} cannot be checked: {error}")),
+                (false, _, Some(_)) => obstacles.push(format!("{host} cannot be drained: {error}")),
+                _ => (steps.say)(format!("warning: {host} does not answer now: {error}")),
             }
         } else if let Some(summary) = daemon {
             if summary.wanted_versions.is_none() && drain.is_some_and(|drain| !drain.force) {
@@ -122,7 +140,7 @@ async fn check_before_start(steps: &Steps<'_>, nodes: Vec<Node>) -> Result<()> {
                      upgrade its daemon first, which needs no --drain, or add --force",
                     summary.status.release
                 ));
-            } else if let Some(fault) = health::fault(&summary, &listed, &summary) {
+            } else if let Some(fault) = health::fault(&summary, &listed, &Baseline::of(&summary)) {
                 (steps.say)(format!("warning: {host} is not healthy now: {fault}"));
             }
         }
@@ -143,8 +161,9 @@ async fn check_still_healthy(steps: &Steps<'_>, done: &[Node]) -> Result<()> {
             Err(error) => return Ok(Some(format!("{error:#}"))),
         };
         let answers = steps.fleet.summaries(done.to_vec(), SURVEY).await;
-        Ok(answers.into_iter().find_map(|Answer { node, daemon, error }| {
-            let fault = error.or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &now)))?;
+        Ok(answers.into_iter().find_map(|Answer { node, daemon, error, .. }| {
+            let fault =
+                error.or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &Baseline::of(&now))))?;
             Some(format!("{}, which was done: {fault}", node.host))
         }))
     };

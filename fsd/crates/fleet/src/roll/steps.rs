@@ -12,7 +12,7 @@ use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use super::command;
-use super::health::{self, HealthyPeriod};
+use super::health::{self, Baseline, HealthyPeriod};
 use super::journal::{Journal, State};
 use super::options::{DrainOptions, Options};
 use crate::daemons::AskError;
@@ -38,7 +38,9 @@ impl Steps<'_> {
     pub async fn roll_node(&self, node: &Node) -> Result<()> {
         let host = &node.host;
         let before = answer(self.fleet.daemons.summary(host)).await;
-        self.record(|state| state.begun.insert(host.clone()))?;
+        let begun = self.journal.borrow().state.begun.get(host).cloned();
+        let baseline = begun.or(before.as_ref().ok().map(Baseline::of)).unwrap_or_default();
+        self.record(|state| state.begun.insert(host.clone(), baseline.clone()))?;
         if let Some(options) = &self.options.drain {
             self.drain(node, options, &before).await?;
         }
@@ -46,14 +48,16 @@ impl Steps<'_> {
         command::run(&self.options.command, node, self.options.timeout).await?;
         // A list from before the command proves nothing.
         self.listed.lock().await.take();
-        let after = self.wait_until_healthy(host, &before.unwrap_or_default()).await?;
+        let after = self.wait_until_healthy(host, &baseline).await?;
         if self.is_ours_to_undrain(host) {
             self.undrain(host).await?;
         } else if after.status.node.state == NodeState::Draining {
             (self.say)(format!("{host}: this roll did not drain it, so it stays drained"));
         }
         self.record(|state| {
-            state.begun.remove(host) | state.emptied.remove(host) | state.done.insert(host.clone())
+            state.begun.remove(host);
+            state.emptied.remove(host);
+            state.done.insert(host.clone());
         })?;
         let hadoop = after.status.yarn.and_then(|yarn| yarn.hadoop_version);
         let hadoop = hadoop.map(|version| format!(" and Hadoop {version}")).unwrap_or_default();
@@ -73,7 +77,10 @@ impl Steps<'_> {
             bail!("cannot drain it: {error:#}");
         }
         if is_new {
-            self.record(|state| state.emptied.remove(host) | state.drained.insert(host.clone()))?;
+            self.record(|state| {
+                state.emptied.remove(host);
+                state.drained.insert(host.clone());
+            })?;
         }
         let mut request = DrainRequest::default();
         (request.timeout_seconds, request.force) = (options.deadline.map(|it| it.as_secs()), options.force);
@@ -96,7 +103,7 @@ impl Steps<'_> {
         Ok(self.listed().await?.iter().all(|node| node.host != host || node.yarn_containers == 0))
     }
 
-    async fn wait_until_healthy(&self, host: &str, before: &NodeSummary) -> Result<NodeSummary> {
+    async fn wait_until_healthy(&self, host: &str, before: &Baseline) -> Result<NodeSummary> {
         let (mut period, mut last) = (None::<HealthyPeriod>, NodeSummary::default());
         self.poll(host, "healthy", async || {
             let earlier = period.take();
@@ -164,8 +171,8 @@ impl Steps<'_> {
         self.journal.borrow().state.drained.contains(host)
     }
 
-    fn record(&self, change: impl FnOnce(&mut State) -> bool) -> Result<()> {
-        self.journal.borrow_mut().record(|state| _ = change(state))
+    fn record<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
+        self.journal.borrow_mut().record(change)
     }
 }
 

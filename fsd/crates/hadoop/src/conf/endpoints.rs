@@ -47,6 +47,12 @@ impl HadoopConf {
             .unwrap_or(bound))
     }
 
+    /// The host that this node's NodeManager registers with, if the files name one.
+    pub fn node_manager_host(&self) -> Option<String> {
+        let host_in = |name| self.host_in(&format!("{NODE_MANAGER}.{name}"), self.yarn_web(0, 0)).ok()?;
+        ["address", "hostname"].into_iter().find_map(host_in)?.host_str().map(String::from)
+    }
+
     /// The root of each ResourceManager's web server: several under high availability.
     pub fn resource_manager_urls(&self) -> Result<Vec<Url>, ConfError> {
         let (urls, mut faults) = self.resource_managers();

@@ -50,6 +50,23 @@ async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
     assert_eq!(rig.restart(Limits::default()).await.read("shop", "service.json").unwrap(), NEW);
 }
 
+fn address() -> Address {
+    let (name, host) = ("am".parse().unwrap(), "h".into());
+    Address { name, app_id: id("shop"), attempt_id: 0, host, port: 1, timestamp: 1 }
+}
+
+#[tokio::test]
+async fn an_address_whose_sync_failed_is_not_acknowledged_the_second_time() {
+    let rig = with_a_document().await;
+    fail(&rig, &[Operation::Sync]);
+    for _ in 0..2 {
+        assert!(rig.node.set_address(Writer::Admin, address()).await.is_err());
+    }
+    fail(&rig, &[]);
+    rig.node.set_address(Writer::Admin, address()).await.unwrap();
+    assert_eq!(rig.store.unsaved(), 0);
+}
+
 #[tokio::test]
 async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
     let (rig, latch) = (with_a_document().await, Arc::new(Latch::default()));
@@ -58,10 +75,8 @@ async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
         (operation == Operation::Sync).then(|| stalled.pass());
         Ok(())
     });
-    let (name, host) = ("am".parse().unwrap(), "h".into());
-    let (node, address) =
-        (rig.node.clone(), Address { name, app_id: id("shop"), attempt_id: 0, host, port: 1, timestamp: 1 });
-    tokio::spawn(async move { node.set_address(Writer::Admin, address).await });
+    let node = rig.node.clone();
+    tokio::spawn(async move { node.set_address(Writer::Admin, address()).await });
     until(|| latch.arrivals() == 1).await;
     assert_eq!(rig.read("shop", "addresses/am").unwrap(), "h:1\n");
     assert_eq!(rig.restart(Limits::default()).await.read("shop", "addresses/am").unwrap(), "h:1\n");

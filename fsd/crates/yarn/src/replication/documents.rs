@@ -14,7 +14,7 @@ use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_node::{NodeError, Publish, Writer};
 
 use super::context::{Context, Replicas};
-use super::protocol::{Delta, Stamp, digest};
+use super::protocol::{Stamp, digest};
 use super::replica::Delivery;
 
 /// The pause before a copy that was put off, or was newer than its stamp, is tried again.
@@ -52,7 +52,7 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
     context.refresh(id);
     let lag = context.feed.service_lag(Duration::from_millis(now_ms().saturating_sub(stamp.serial)));
     let found = context.read(id, |replica| {
-        let held = replica.stamp.as_ref().map(|stamp| stamp.digest.clone());
+        let held = replica.held_stamp().map(|stamp| stamp.digest.clone());
         (replica.has_reached(stamp), replica.may_be_ahead(lag), replica.version, held)
     });
     let Some((false, may_be_ahead, seen, held)) = found else { return Ok(true) };
@@ -61,8 +61,14 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
     }
     let limit = context.node.limits().document_size.0 as usize;
     let patched = match delivery.delta.clone() {
+        // A leader that crashed before it stored a stamp gives the same bytes a new one.
+        _ if held.as_ref() == Some(&stamp.digest) => from_own(context, id, stamp, Ok).await?,
         Some(delta) if delta.base.is_none() || delta.base == held => {
-            patch(context, id, delta, stamp, limit).await?
+            let apply = move |own: Bytes| {
+                let base = if delta.base.is_some() { &own[..] } else { &[] };
+                delta.apply(base, limit).map(Bytes::from)
+            };
+            from_own(context, id, stamp, apply).await?
         }
         // Its base was a version that this node has skipped. Asking again gets a delta that fits.
         Some(_)
@@ -70,19 +76,22 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
                 == Some(true) =>
         {
             context.update(id, |replica| {
-                replica.delivery.take_if(|latest| std::ptr::eq(&**latest, delivery)).is_some()
+                // In a burst, a later delivery has taken this one's place, and builds on it.
+                let base = |latest: &Delivery| latest.delta.as_ref().and_then(|delta| delta.base.clone());
+                let is_unusable = |latest: &Delivery| base(latest).is_some_and(|base| Some(base) != held);
+                replica.delivery.take_if(|latest| is_unusable(latest)).is_some()
                     && replica.cursor.take().is_some()
             });
             return Ok(true);
         }
         _ => None,
     };
-    let document = match patched {
-        Some(document) => Some(document),
+    let copy = match patched {
+        Some(document) => Some((document, stamp.clone())),
         None => download(context, id, &delivery.from, stamp, limit).await?,
     };
-    let Some(document) = document else { return Ok(false) };
-    context.stamps.save_incoming(id, stamp).await?;
+    let Some((document, stamp)) = copy else { return Ok(false) };
+    context.stamps.save_incoming(id, &stamp).await?;
     let version = match context.node.publish(&id.into(), Publish::copy(document, seen)).await {
         Ok(publication) => publication.version,
         // A push came in meanwhile.
@@ -97,35 +106,30 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
     Ok(true)
 }
 
-/// `None` if the delta is damaged, or the document here is not the one that it was made against.
-async fn patch(
+/// Makes the stamp's document from this node's. `None` if the result fails the digest.
+async fn from_own(
     context: &Context,
     id: ApplicationId,
-    delta: Delta,
     stamp: &Stamp,
-    limit: usize,
+    make: impl FnOnce(Bytes) -> Result<Bytes> + Send + 'static,
 ) -> Result<Option<Bytes>> {
-    let base = match delta.base {
-        Some(_) => context.node.document(Writer::Yarn, &id.into()).await?.map(|(document, _)| document),
-        None => None,
-    };
+    let own = context.node.document(Writer::Yarn, &id.into()).await?.map(|(document, _)| document);
     let wanted = stamp.digest.clone();
-    let apply = move || delta.apply(&base.unwrap_or_default(), limit).ok().filter(|it| digest(it) == wanted);
-    Ok(off_thread(apply).await.map(Bytes::from))
+    Ok(off_thread(move || make(own.unwrap_or_default()).ok().filter(|it| digest(it) == wanted)).await)
 }
 
-/// `None` if the leader has moved on, and has said so.
+/// The document of `stamp`, or of the leader's next news. `None` if the leader has moved past that too.
 async fn download(
     context: &Context,
     id: ApplicationId,
     from: &str,
     stamp: &Stamp,
     limit: usize,
-) -> Result<Option<Bytes>> {
+) -> Result<Option<(Bytes, Stamp)>> {
     let document = context.peers.document(from, id, &stamp.digest, limit).await?;
     let (digest, document) = off_thread(move || (digest(&document), document)).await;
     if digest == stamp.digest {
-        return Ok(Some(document));
+        return Ok(Some((document, stamp.clone())));
     }
     // The first release sends its present version, whose news is then on its way.
     let has_moved_on = |replicas: &Replicas| {
@@ -134,5 +138,6 @@ async fn download(
     };
     let moved_on = timeout(NEWS_DELAY, context.replicas.subscribe().wait_for(has_moved_on)).await.is_ok();
     ensure!(moved_on, "the document fails its digest");
-    Ok(None)
+    let latest = context.read(id, |replica| replica.delivery.as_ref()?.document.clone()).flatten();
+    Ok(latest.filter(|latest| latest.digest == digest && latest > stamp).map(|latest| (document, latest)))
 }

@@ -54,7 +54,9 @@ impl History {
                 return true;
             }
             version.deltas.clear();
-            excess.checked_sub(1).map(|left| excess = left).is_none()
+            let is_kept = excess == 0;
+            excess = excess.saturating_sub(1);
+            is_kept
         });
         versions.push_back(Version { app, name: name.into(), bytes: bytes.clone(), deltas: BTreeMap::new() });
         let mut total: usize = versions.iter().map(|version| version.bytes.len()).sum();

@@ -13,6 +13,7 @@ use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use yarn_sysfs_base::atomic_file::sync_parent;
 
 const FORMAT_VERSION: u32 = 1;
 const SECRET_BYTES: usize = 32;
@@ -125,7 +126,7 @@ impl Keys {
                     _ => failure.error,
                 }
             })?;
-            File::open(directory_of(path))?.sync_all()?;
+            sync_parent(path)?;
             Ok(keys)
         };
         create().map_err(blame(path))
@@ -144,7 +145,7 @@ impl Keys {
             fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
             new.as_file().set_permissions(old.permissions())?;
             new.persist(&target)?;
-            File::open(directory_of(&target))?.sync_all()
+            sync_parent(&target)
         };
         update().map_err(blame(path))?;
         Ok(keys)

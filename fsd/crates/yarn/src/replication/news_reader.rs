@@ -15,7 +15,7 @@ pub(super) struct NewsReader {
     /// The cursor and the JSON that it names.
     last: BTreeMap<ApplicationId, (String, Vec<u8>)>,
     /// After a damaged update, the next answer is asked for with no deltas.
-    is_wary: bool,
+    wants_no_deltas: bool,
 }
 
 impl NewsReader {
@@ -27,7 +27,7 @@ impl NewsReader {
         self.last.retain(|id, _| documents.contains_key(id));
         let news = |id| self.last.get(&id).map(|(cursor, _)| cursor.clone());
         let bases = documents.into_iter().map(|(id, document)| (id, Bases { news: news(id), document }));
-        bases.filter(|_| !self.is_wary).collect()
+        bases.filter(|_| !self.wants_no_deltas).collect()
     }
 
     /// Each application's news, and the delta of its document. It blocks.
@@ -35,17 +35,28 @@ impl NewsReader {
         &mut self,
         News { apps, updates }: News,
     ) -> Result<Vec<(ApplicationId, AppNews, Option<Delta>)>> {
-        let mut all: Vec<_> = apps.into_iter().map(|(id, news)| (id, news, None)).collect();
+        let mut all: Vec<_> = apps.into_iter().map(|(id, news)| (id, self.keep(id, news), None)).collect();
         let mut room = MAX_NEWS_BYTES;
-        self.is_wary = true;
+        self.wants_no_deltas = true;
         for (id, update) in updates {
             let news = self
                 .unpack(id, &update, &mut room)
                 .with_context(|| format!("the news of {id} is damaged"))?;
             all.push((id, news, update.document));
         }
-        self.is_wary = false;
+        self.wants_no_deltas = false;
         Ok(all)
+    }
+
+    /// News that was too large for an update came plain, and is the base of the next.
+    fn keep(&mut self, id: ApplicationId, mut news: AppNews) -> AppNews {
+        let cursor = std::mem::take(&mut news.cursor);
+        let content = serde_json::to_vec(&news).expect("news is plain data");
+        // Another release may write the same news in other bytes.
+        if protocol::cursor(&content) == cursor {
+            self.last.insert(id, (cursor.clone(), content));
+        }
+        AppNews { cursor, ..news }
     }
 
     fn unpack(&mut self, id: ApplicationId, update: &Update, room: &mut usize) -> Result<AppNews> {
@@ -56,5 +67,20 @@ impl NewsReader {
         let news = serde_json::from_slice(&content).ok().context("it is not the JSON of news")?;
         self.last.insert(id, (update.cursor.clone(), content));
         Ok(AppNews { cursor: update.cursor.clone(), ..news })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::replication::replica::SealedNews;
+
+    #[test]
+    fn plain_news_is_the_base_of_the_next_delta() {
+        let (id, sealed) = ("application_1_0001".parse().unwrap(), SealedNews::default());
+        let mut reader = NewsReader::default();
+        reader.read(News { apps: [(id, sealed.news.clone())].into(), ..News::default() }).unwrap();
+        assert_eq!(reader.bases([(id, None)].into())[&id].news, Some(sealed.news.cursor));
+        assert_eq!(reader.last[&id].1, sealed.content);
     }
 }

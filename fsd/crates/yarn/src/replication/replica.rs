@@ -58,7 +58,7 @@ pub(super) struct Replica {
     /// Of a follower: what the leader has of this node. `None` until a leader that takes reports has answered.
     at_leader: Option<Report>,
     /// Of a follower: the leader is new, and has yet to hear what this node knows of the others.
-    owes_hearsay: bool,
+    must_report_others: bool,
     /// Of the view's document.
     pub version: Option<Version>,
     /// When that last changed, if it has since the agent started.
@@ -106,8 +106,12 @@ impl Replica {
         now: Option<Instant>,
     ) -> bool {
         let has_new_registry = !Arc::ptr_eq(&registry, &self.registry) && registry != self.registry;
+        let has_new_addresses = has_new_registry && registry.addresses != self.registry.addresses;
         self.registry = registry;
-        if has_new_registry {
+        // A follower drops only an address that it has seen listed, so none may come and go between two seals.
+        if has_new_addresses && self.location.role == Role::Leader {
+            self.seal();
+        } else if has_new_registry {
             self.unsealed_change = Some(Instant::now());
         }
         let has_changed = std::mem::replace(&mut self.version, version) != version;
@@ -158,7 +162,12 @@ impl Replica {
     /// Of the document that this node will have once its delivery is made.
     pub fn expected_digest(&self) -> Option<String> {
         let awaited = self.delivery.as_ref().and_then(|delivery| delivery.document.as_ref());
-        awaited.max(self.stamp.as_ref().filter(|_| self.version.is_some())).map(|stamp| stamp.digest.clone())
+        awaited.max(self.held_stamp()).map(|stamp| stamp.digest.clone())
+    }
+
+    /// Of the document that the view most likely has. A stop may have come before the last copy's stamp was stored.
+    pub fn held_stamp(&self) -> Option<&Stamp> {
+        self.version.and(self.stamp.as_ref().max(self.interrupted_copy.as_ref()))
     }
 
     /// Whether a service's master has pushed to this node within `lag`, so that the daemon on the
@@ -184,7 +193,7 @@ impl Replica {
     pub fn report(&self) -> Report {
         let own_node = &self.location.own_node;
         let mut report = sharing::report(&self.registry, own_node, self.location.attempt());
-        if self.owes_hearsay {
+        if self.must_report_others {
             let others = self.registry.registrations.iter().filter(|each| !each.is_local());
             report.of_other_nodes = others.map(|each| sharing::share(each, own_node)).collect();
         }
@@ -203,7 +212,7 @@ impl Replica {
     /// Learns from the leader's news what it has of this node.
     pub fn note_table(&mut self, table: Option<&Table>) {
         let sent = self.at_leader.take();
-        self.owes_hearsay |= sent.is_none() && table.is_some_and(|table| !table.is_complete);
+        self.must_report_others |= sent.is_none() && table.is_some_and(|table| !table.is_complete);
         self.at_leader = table.map(|table| {
             let own = table.registrations.iter().filter(|shared| shared.node == self.location.own_node);
             Report { registrations: own.cloned().collect(), ..sent.unwrap_or_default() }
@@ -212,7 +221,8 @@ impl Replica {
 
     pub fn note_reported(&mut self, leader: &str, report: Report) {
         if self.location.leader() == Some(leader) {
-            self.owes_hearsay &= report.of_other_nodes.is_empty() && !self.report().of_other_nodes.is_empty();
+            self.must_report_others &=
+                report.of_other_nodes.is_empty() && !self.report().of_other_nodes.is_empty();
             self.at_leader = Some(report);
         }
     }
@@ -221,7 +231,7 @@ impl Replica {
         self.news.subscribe()
     }
 
-    /// Further changes of the registry wait until it has been quiet for the first time, and at most for the second.
+    /// `(quiet, longest)`: changes of members are sent once none has come for `quiet`, or after `longest`.
     ///
     /// Both grow with what a change costs, so that members that flap or join in a crowd cause bounded work.
     pub fn seal_delays(&self) -> (Duration, Duration) {
@@ -316,6 +326,17 @@ mod tests {
         assert!(!follower.may_be_ahead(LAG));
         publish(&mut follower, 2);
         assert!(follower.may_be_ahead(LAG) && !follower.may_be_ahead(Duration::ZERO));
+    }
+
+    #[test]
+    fn an_address_is_sent_without_waiting_for_other_changes() {
+        let mut leader = replica(Role::Leader, 1);
+        let (name, app_id) = ("ui".parse().unwrap(), "application_1_0001".parse().unwrap());
+        let address = Address { name, app_id, attempt_id: 0, host: "h".into(), port: 1, timestamp: 1 };
+        let mut registry = Registry::default();
+        registry.set_address(yarn_sysfs_node::StoredAddress::new(address.clone(), None), false).unwrap();
+        leader.set_view(registry.into(), None, None);
+        assert_eq!(leader.subscribe().borrow().news.addresses, [address]);
     }
 
     #[test]

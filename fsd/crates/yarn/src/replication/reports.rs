@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use yarn_sysfs_client::{AddressName, ApplicationId, ContainerId};
 use yarn_sysfs_hadoop::error::HttpError;
 use yarn_sysfs_node::{Listed, NodeError, Registration, Registry, StoredAddress, Writer};
@@ -19,9 +19,10 @@ use crate::feed::Role;
 
 /// How long a join waits to learn where the master is, and for a new leader to hear from its followers.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// In poll intervals.
-const SETTLE_TIME: u32 = 5;
-const CHECK_INTERVAL: u32 = 10;
+const SHORTEST_REPORT_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_REPORT_PAUSE: Duration = Duration::from_secs(1);
+const SETTLE_POLLS: u32 = 5;
+const CHECK_POLLS: u32 = 10;
 /// After a failover, the ResourceManager lacks a node's containers until that node has registered again.
 const MISSED_CHECKS: u32 = 3;
 
@@ -107,7 +108,7 @@ fn pending_report(context: &Context, id: ApplicationId) -> Option<Report> {
 
 /// The follower's job.
 pub(super) async fn send(context: &Context, id: ApplicationId) -> Result<()> {
-    let _lock = context.report_locks.acquire(id).await;
+    let (lock, began) = (context.report_locks.acquire(id).await, Instant::now());
     let leader = context.read(id, |replica| replica.location.leader().map(String::from)).flatten();
     let (Some(leader), Some(report)) = (leader, pending_report(context, id)) else { return Ok(()) };
     context.peers.report(&leader, id, &report).await?;
@@ -115,6 +116,9 @@ pub(super) async fn send(context: &Context, id: ApplicationId) -> Result<()> {
         replica.note_reported(&leader, report);
         true
     });
+    drop(lock);
+    // A member that flaps here leaves the leader most of its time for the other nodes.
+    sleep((began.elapsed() * 2).clamp(SHORTEST_REPORT_PAUSE, LONGEST_REPORT_PAUSE)).await;
     Ok(())
 }
 
@@ -183,10 +187,10 @@ pub enum AcceptError {
 
 /// A new leader's job: it gives out no index until its followers have had time to say which they hold.
 pub(super) async fn settle(context: &Context, id: ApplicationId) {
-    let location = context.read(id, |replica| replica.location.master.clone());
-    sleep(context.feed.poll_interval() * SETTLE_TIME).await;
+    let master = context.read(id, |replica| replica.location.master.clone());
+    sleep(context.feed.poll_interval() * SETTLE_POLLS).await;
     context.update(id, |replica| {
-        if Some(&replica.location.master) == location.as_ref() {
+        if Some(&replica.location.master) == master.as_ref() {
             replica.complete_table();
         }
         true
@@ -197,7 +201,7 @@ pub(super) async fn settle(context: &Context, id: ApplicationId) {
 pub(super) async fn watch_for_lost(context: &Context, id: ApplicationId) -> Result<()> {
     let mut missed = BTreeMap::<(Option<String>, String), u32>::new();
     loop {
-        sleep(context.feed.poll_interval() * CHECK_INTERVAL).await;
+        sleep(context.feed.poll_interval() * CHECK_POLLS).await;
         let leading =
             context.read(id, |replica| replica.location.master.clone().filter(|_| replica.leads_others()));
         let (Some(master), Some(app)) = (leading.flatten(), context.node.app(&id.into())) else {
@@ -214,11 +218,8 @@ pub(super) async fn watch_for_lost(context: &Context, id: ApplicationId) -> Resu
             _ => live.iter().any(|(_, node)| Some(node) == each.node.as_ref()),
         };
         let absent = app.registry.registrations.iter().filter(|each| !each.is_local() && !is_live(each));
-        let count = |name| (missed.get(&name).copied().unwrap_or(0) + 1, name);
-        missed = absent
-            .map(|each| count((each.node.clone(), each.key.clone())))
-            .map(|(n, name)| (name, n))
-            .collect();
+        let names = absent.map(|each| (each.node.clone(), each.key.clone()));
+        missed = names.map(|name| (name.clone(), missed.get(&name).map_or(1, |count| count + 1))).collect();
         let lost: Vec<_> =
             missed.iter().filter(|(_, n)| **n >= MISSED_CHECKS).map(|(name, _)| name.clone()).collect();
         if !lost.is_empty() {

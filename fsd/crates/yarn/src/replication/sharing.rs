@@ -67,9 +67,9 @@ pub(super) fn accept(
         let is_known =
             |node: &str| registry.registrations.iter().any(|each| each.node.as_deref() == Some(node));
         let is_news = |it: &SharedRegistration| it.node != node && it.node != own_node && !is_known(&it.node);
-        let hearsay: Vec<_> =
+        let second_hand: Vec<_> =
             of_other_nodes.into_iter().filter(is_news).filter(is_sound).map(remote).collect();
-        registry.replace_remote(|_| false, hearsay);
+        registry.replace_remote(|_| false, second_hand);
     }
     for OwnedAddress { address, owner } in addresses {
         // A stale one is put right by the next news.
