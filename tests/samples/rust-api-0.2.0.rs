@@ -64,6 +64,7 @@ fn yarn_sysfs_hadoop_conf_ConfError(value: &yarn_sysfs::hadoop_conf::ConfError) 
 fn yarn_sysfs_hadoop_conf_ConfError__traits() where yarn_sysfs::hadoop_conf::ConfError: Send + Sync + Unpin + std::error::Error + std::fmt::Debug + std::fmt::Display {}
 fn yarn_sysfs_hadoop_conf_HadoopConf(value: &yarn_sysfs::hadoop_conf::HadoopConf) { let yarn_sysfs::hadoop_conf::HadoopConf { .. } = value;  }
 fn yarn_sysfs_hadoop_conf_HadoopConf_node_manager_url(p0: &yarn_sysfs::hadoop_conf::HadoopConf) -> Result<url::Url, yarn_sysfs::hadoop_conf::ConfError> { yarn_sysfs::hadoop_conf::HadoopConf::node_manager_url(p0) }
+fn yarn_sysfs_hadoop_conf_HadoopConf_node_manager_host(p0: &yarn_sysfs::hadoop_conf::HadoopConf) -> Option<String> { yarn_sysfs::hadoop_conf::HadoopConf::node_manager_host(p0) }
 fn yarn_sysfs_hadoop_conf_HadoopConf_resource_manager_urls(p0: &yarn_sysfs::hadoop_conf::HadoopConf) -> Result<Vec<url::Url>, yarn_sysfs::hadoop_conf::ConfError> { yarn_sysfs::hadoop_conf::HadoopConf::resource_manager_urls(p0) }
 fn yarn_sysfs_hadoop_conf_HadoopConf_warnings(p0: &yarn_sysfs::hadoop_conf::HadoopConf) -> Vec<String> { yarn_sysfs::hadoop_conf::HadoopConf::warnings(p0) }
 fn yarn_sysfs_hadoop_conf_HadoopConf_load_dir(p0: &std::path::Path) -> Result<yarn_sysfs::hadoop_conf::HadoopConf, yarn_sysfs::hadoop_conf::ConfError> { yarn_sysfs::hadoop_conf::HadoopConf::load_dir(p0) }
@@ -422,6 +423,16 @@ fn client_wire_members_Readiness(value: &yarn_sysfs_client::wire::members::Readi
 fn client_wire_members_Readiness__traits() where yarn_sysfs_client::wire::members::Readiness: Clone + Copy + Default + Eq + From<bool> + PartialEq + Send + Sync + Unpin + for<'de> serde::de::Deserialize<'de> + serde::ser::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + utoipa::ToSchema {}
 const _: &str = yarn_sysfs_client::wire::members::UNREADY;
 const _: () = assert!(matches!(yarn_sysfs_client::wire::members::UNREADY.as_bytes(), b"RUNNING_BUT_UNREADY"));
+fn client_wire_summary_NodeSummary(value: &yarn_sysfs_client::wire::summary::NodeSummary) { let yarn_sysfs_client::wire::summary::NodeSummary { status, application_count, container_count, fault, unserved, manifest_id, wanted_versions, stage_selectors, unapplied_edits, node_manager_started_at, .. } = value; let _: (&yarn_sysfs_client::wire::Status, &u64, &u64, &Option<String>, &Vec<String>, &Option<String>, &Option<std::collections::BTreeMap<String, Option<String>>>, &std::collections::BTreeMap<String, bool>, &std::collections::BTreeMap<String, yarn_sysfs_client::wire::summary::UnappliedEdit>, &Option<u64>, ) = (status, application_count, container_count, fault, unserved, manifest_id, wanted_versions, stage_selectors, unapplied_edits, node_manager_started_at, ); }
+fn client_wire_summary_NodeSummary_failures(p0: &yarn_sysfs_client::wire::summary::NodeSummary) -> Vec<String> { yarn_sysfs_client::wire::summary::NodeSummary::failures(p0) }
+fn client_wire_summary_NodeSummary_troubles(p0: &yarn_sysfs_client::wire::summary::NodeSummary) -> Vec<String> { yarn_sysfs_client::wire::summary::NodeSummary::troubles(p0) }
+fn client_wire_summary_NodeSummary__traits() where yarn_sysfs_client::wire::summary::NodeSummary: Clone + Default + Send + Sync + Unpin + for<'de> serde::de::Deserialize<'de> + serde::ser::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + utoipa::ToSchema {}
+fn client_wire_summary_UnappliedEdit(value: &yarn_sysfs_client::wire::summary::UnappliedEdit) { match value {
+    yarn_sysfs_client::wire::summary::UnappliedEdit::SameVersion => {  }
+    yarn_sysfs_client::wire::summary::UnappliedEdit::Pending => {  }
+    _ => {}
+} }
+fn client_wire_summary_UnappliedEdit__traits() where yarn_sysfs_client::wire::summary::UnappliedEdit: Clone + Copy + Eq + PartialEq + Send + Sync + Unpin + for<'de> serde::de::Deserialize<'de> + serde::ser::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + utoipa::ToSchema {}
 fn client_wire_yarn_ClusterStatus(value: &yarn_sysfs_client::wire::yarn::ClusterStatus) { let yarn_sysfs_client::wire::yarn::ClusterStatus { listen, tls, key_ids, key_error, peers } = value; let _: (&Option<String>, &bool, &Vec<u32>, &Option<String>, &Vec<yarn_sysfs_client::wire::yarn::SourceStatus>, ) = (listen, tls, key_ids, key_error, peers, ); }
 fn client_wire_yarn_ClusterStatus__traits() where yarn_sysfs_client::wire::yarn::ClusterStatus: Clone + Default + Eq + PartialEq + Send + Sync + Unpin + for<'de> serde::de::Deserialize<'de> + serde::ser::Serialize + std::fmt::Debug + std::panic::RefUnwindSafe + std::panic::UnwindSafe + utoipa::ToSchema {}
 fn client_wire_yarn_Placement(value: &yarn_sysfs_client::wire::yarn::Placement) { let yarn_sysfs_client::wire::yarn::Placement { stopped, containers, error } = value; let _: (&bool, &Option<u32>, &Option<String>, ) = (stopped, containers, error, ); }
