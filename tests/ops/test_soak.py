@@ -22,13 +22,13 @@ from rigs.load import holdings, under_load
 
 SECONDS = float(os.environ.get("SOAK_MINUTES", 30)) * 60
 SAMPLES = 120
-# What the median of the last quarter may exceed that of the second by. The first quarter warms up.
+# What the level of the last quarter may exceed that of the second by. The first quarter warms up.
 SLACK = {
     "heap_kib": 1024,
     "tree_kib": 128,
     "descriptors": 6,
     "threads": 3,
-    "inodes": 15,
+    "inodes": 5,
     "stored_files": 4,
     "stored_kib": 48,
 }
@@ -161,10 +161,12 @@ class Soak:
             except AssertionError as fault:
                 self.done[f"{action} failed: {str(fault)[-200:]}"] += 1
 
-    def medians(self, quarter):
+    def levels(self, quarter):
         size = len(self.samples) // 4
         samples = self.samples[quarter * size : (quarter + 1) * size]
-        return {key: statistics.median(sample[key] for sample in samples) for key in SLACK}
+        medians = {key: statistics.median(sample[key] for sample in samples) for key in SLACK}
+        # Applications come and go with 15 inodes each, so only the floor shows a leak.
+        return medians | {"inodes": min(sample["inodes"] for sample in samples)}
 
     def end(self):
         self.write_manifest([])
@@ -196,13 +198,13 @@ def test_nothing_grows(make_daemon, yarn):
         ]
         assert [job.result() for job in concurrent.futures.wait(jobs, SECONDS, "FIRST_EXCEPTION").done] == []
     for soak in plans:
-        print(soak.done, *(soak.medians(quarter) for quarter in range(4)), sep="\n")
+        print(soak.done, *(soak.levels(quarter) for quarter in range(4)), sep="\n")
     logins = sum(len(gate.logins) for gate in yarn.gates)
     print(f"{logins} logins with Kerberos")
     assert logins > calm.done["application"]
     for (soak, plan), report in zip(plans.items(), reports, strict=True):
         assert report["faults"] == {} and set(soak.done) == {*plan, "members"}
         assert soak.done["members"] > 0.9 * soak.done["application"]
-        early, late = soak.medians(1), soak.medians(3)
+        early, late = soak.levels(1), soak.levels(3)
         assert {key: late[key] - early[key] for key in SLACK if late[key] > early[key] + SLACK[key]} == {}
     assert [process["restarts"] for process in calm.daemon.status()["processes"]] == [0, 0, 0]

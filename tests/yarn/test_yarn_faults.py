@@ -198,6 +198,17 @@ def test_a_view_goes_when_yarn_has_forgotten_an_application_that_never_ran_here(
     wait_until(lambda: not daemon.view(APP).exists())
 
 
+def test_a_view_goes_though_a_crash_lost_the_record_of_its_application(yarn):
+    manager, daemon = yarn.add_node(1)
+    manager.run(1, container_id(1))
+    (record,) = wait_until(lambda: list(daemon.dir.glob("state/yarn-apps/*.json")))
+    daemon.stop()
+    record.unlink()
+    del manager.apps[APP]
+    daemon.start()
+    wait_until(lambda: not daemon.view(APP).exists())
+
+
 def test_an_error_about_one_application_keeps_its_view_and_holds_up_no_other(yarn):
     manager, daemon = worker_node(yarn)
     manager.faults_by_app[APP] = (403, b"")

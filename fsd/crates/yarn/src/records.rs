@@ -8,7 +8,7 @@ use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio::time::Instant;
 use yarn_sysfs_base::store::{Extra, Store, StoreError};
 use yarn_sysfs_client::{AppId, ApplicationId};
-use yarn_sysfs_node::NodeEvent;
+use yarn_sysfs_node::{NodeEvent, origin};
 
 use crate::host::Host;
 use crate::state::YarnState;
@@ -56,6 +56,8 @@ fn track_all(host: &Host, state: &YarnState) {
         tracker.apps.retain(|id, _| present.contains_key(id));
         for (id, view) in present {
             note_view(tracker, id, view.is_unverified);
+            // Only the NodeManager's list makes such a view, and a crash may have lost the record of that.
+            tracker.apps.entry(id).or_default().record.listed |= view.origin == origin::YARN;
         }
     });
 }
