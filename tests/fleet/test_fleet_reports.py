@@ -172,7 +172,9 @@ def test_a_canary_that_is_no_node_is_no_success(fleet):
     fleet.write(program("files", staged={"version": "2", "hosts": [canary.host, "nod7"]}))
     assert fleet.report("aux list", *wait, code=1)["unmatched"] == ['files: staged.hosts "nod7"']
     assert '"nod7" chooses no node' in fleet.cli("aux list", check=False).stdout
-    assert fleet.report("aux list", "--only", other.host)["unmatched"] == []
+    assert '"nod7" chooses none of the nodes asked' in fleet.cli("aux list", "--skip", other.host).stdout
+    fleet.write(program("files", partitions=["gpu"], staged={"version": "2", "hosts": [canary.host]}))
+    assert fleet.report("aux list", *wait, code=1)["unmatched"] == [f'files: staged.hosts "{canary.host}"']
     fleet.write(program("files", staged={"version": "2", "percent": 0.001}))
     assert fleet.report("aux list", *wait, code=1)["unmatched"] == ["files: staged.percent 0.001"]
     fleet.write(program("files", staged={"version": "2", "hosts": [os.uname().nodename]}))

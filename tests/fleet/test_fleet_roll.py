@@ -139,7 +139,8 @@ def test_a_trial_on_one_node_keeps_the_progress_of_an_unfinished_roll(fleet):
     fleet.cli("roll", *noting(fleet), check=False)
     (fleet.scratch / f"bad-{b}").unlink()
     assert "is unfinished" in fleet.cli("roll", "--only", b, *noting(fleet)).stdout
-    fleet.cli("roll", *noting(fleet))
+    assert "add --restart" in fleet.cli("roll", "--only", a, *noting(fleet), check=False).stderr
+    assert "has finished" in fleet.cli("roll", "--only", c, *noting(fleet)).stdout
     assert ran(fleet) == [a, b, b, c] and not (fleet.scratch / "roll.json").exists()
 
 

@@ -4,8 +4,10 @@ import collections
 import concurrent.futures
 import contextlib
 import hashlib
+import itertools
 import json
 import subprocess
+import threading
 import time
 from types import SimpleNamespace
 
@@ -188,3 +190,24 @@ def test_a_member_that_flaps_sends_a_bounded_number_of_updates_and_its_last_stat
         by_route = collections.Counter(path for path, _ in proxy.replies)
         # A slow machine only makes this easier.
         assert max(by_route.values()) <= (time.monotonic() - began) / 0.02 + 3
+
+
+def test_a_followers_address_that_the_leader_soon_removes_stays_removed(fleet):
+    leader, follower = fleet.add(), fleet.add()
+    app, is_over = fleet.run(1, leader), threading.Event()
+
+    def flap():
+        for ready in itertools.takewhile(lambda _: not is_over.is_set(), itertools.cycle([False, True])):
+            leader.daemon.api("PUT", f"/v1/apps/{app}/members/db-0/ready", {"ready": ready})
+
+    with process() as pid, concurrent.futures.ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
+        assert join(leader, app, pid).status == 200
+        stack.callback(is_over.set)
+        # The leader gathers its changes while a member flaps.
+        pool.submit(flap)
+        for name in "abcde":
+            follower.daemon.cli("address", "set", app, name, "host:1")
+            wait_until(
+                lambda n=name: leader.daemon.api("DELETE", f"/v1/apps/{app}/addresses/{n}").status < 300
+            )
+            wait_until(lambda n=name: not (follower.daemon.view(app) / "addresses" / n).exists())

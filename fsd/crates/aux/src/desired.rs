@@ -187,9 +187,15 @@ impl Desired {
     /// Each way in which the manifest's stages choose nodes, and whether it chooses this one.
     pub fn stage_selectors(&self) -> BTreeMap<String, bool> {
         let state = lock(&self.state);
+        let goals = self.goals(&state);
         let rollouts = state.stored.manifest.iter().flat_map(|manifest| manifest.rollouts.values());
-        let stages = rollouts.flat_map(|rollout| &rollout.stage);
-        stages.flat_map(|stage| stage.selectors(&self.host_names)).collect()
+        let selectors = rollouts.flat_map(|rollout| &rollout.stage).flat_map(|stage| {
+            // A node outside the service's partitions is no canary.
+            let runs_here = matches!(goals.get(&stage.spec.name), Some(Goal::Run(_)));
+            let selectors = stage.selectors(&self.host_names).into_iter();
+            selectors.map(move |(selector, is_chosen)| (selector, is_chosen && runs_here))
+        });
+        selectors.collect()
     }
 
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {

@@ -120,12 +120,17 @@ impl Rollout {
             }
         }
         let [waiting, failed, unknown] = [waiting, failed, unknown].map(by_cause);
-        let is_whole = fleet.selection.is_all() && applied.len() == nodes.len();
+        let mut unmatched = if applied.len() == nodes.len() { unmatched(&nodes) } else { Vec::new() };
+        // The node that it chooses may be one of those that were left out.
+        let doubtful = if fleet.selection.is_all() { Vec::new() } else { std::mem::take(&mut unmatched) };
+        let warnings = answered(&nodes).flat_map(|(host, summary)| {
+            let doubts =
+                doubtful.iter().map(|selector| format!("{selector} chooses none of the nodes asked"));
+            doubts.chain(summary.status.aux_services.manifest.warning.clone()).map(move |text| (host, text))
+        });
         Self {
-            warnings: by_cause(answered(&nodes).filter_map(|(host, summary)| {
-                Some((host, summary.status.aux_services.manifest.warning.clone()?))
-            })),
-            unmatched: if is_whole { unmatched(&nodes) } else { Vec::new() },
+            warnings: by_cause(warnings),
+            unmatched,
             manifest_id,
             services: services(&nodes),
             applied,

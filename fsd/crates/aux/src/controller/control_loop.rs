@@ -64,11 +64,21 @@ impl ServiceController {
         let Some(target) = self.target() else { return };
         let is_spread = !target.delay.is_zero() && self.record.proven.is_some();
         let waiting = self.candidate().filter(|_| is_spread).map(fingerprint);
+        let latest_start = self.next_spread_start();
         if waiting.as_ref() != self.record.deferral.as_ref().map(|deferral| &deferral.entry) {
             self.record.deferral =
                 waiting.map(|entry| Deferral { entry, since: now_ms(), ..Deferral::default() });
             self.save().await;
+        } else if let Some(deferral) = &mut self.record.deferral {
+            // An edit may have shortened the spread.
+            deferral.since = deferral.since.min(latest_start);
         }
+    }
+
+    /// The start of a spread in which this node's turn is one whole period from now.
+    fn next_spread_start(&self) -> u64 {
+        let rest = self.target().map(|target| target.spread.saturating_sub(target.delay));
+        now_ms().saturating_add(rest.unwrap_or_default().as_millis() as u64)
     }
 
     async fn try_candidate(&mut self, candidate: Spec) {
@@ -89,9 +99,9 @@ impl ServiceController {
 
     /// A cause that ends for all nodes at once, such as a missing file, must not restart them all at once.
     async fn defer_to_next_spread(&mut self) {
-        let rest = self.target().map(|target| target.spread.saturating_sub(target.delay));
-        if let (Some(deferral), Some(rest)) = (&mut self.record.deferral, rest) {
-            deferral.since = now_ms().saturating_add(rest.as_millis() as u64);
+        let start = self.next_spread_start();
+        if let Some(deferral) = &mut self.record.deferral {
+            deferral.since = start;
             self.save().await;
         }
     }

@@ -103,7 +103,7 @@ impl ServiceController {
         match (&self.record.deferral, self.target()) {
             (Some(deferral), Some(target)) if !self.stays_down() => {
                 let turn = Duration::from_millis(deferral.since).saturating_add(target.delay);
-                turn.saturating_sub(Duration::from_millis(now_ms())).min(target.spread)
+                turn.saturating_sub(Duration::from_millis(now_ms()))
             }
             _ => Duration::ZERO,
         }

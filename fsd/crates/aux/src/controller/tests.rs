@@ -300,3 +300,21 @@ fn a_retry_and_a_corrected_entry_wait_for_the_nodes_turn_again() {
         assert_eq!(agent.count("fetch 2"), 1);
     });
 }
+
+#[test]
+fn a_shorter_spread_brings_a_retry_forward() {
+    let (node, delay) = (FakeNode::default(), Duration::from_millis(1));
+    let second = |spread| {
+        let spec = Spec { version: Some("2".into()), ..Spec::new(name()) };
+        Goal::Run(Target { spec, delay, spread }.into())
+    };
+    node.world.send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
+    with_agent(&node, run("1"), async |agent| {
+        agent.wait(Running, "1", "").await;
+        agent.want(second(LONG));
+        agent.wait(Running, "1", "fetch 2 failed").await;
+        agent.heal();
+        agent.want(second(delay * 50));
+        agent.wait(Running, "2", "").await;
+    });
+}

@@ -21,7 +21,7 @@ fn node_manager(summary: &NodeSummary) -> Option<&SourceStatus> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Baseline {
     /// Those that ran.
-    pub services: Vec<String>,
+    services: Vec<String>,
     relay_error: Option<String>,
 }
 

@@ -23,7 +23,8 @@ pub(super) struct State {
     command: Vec<String>,
     pub done: BTreeSet<String>,
     /// Begun and not done. The command may have run there, and may have broken what the baseline has.
-    pub begun: BTreeMap<String, Baseline>,
+    /// A node that did not answer has none.
+    pub begun: BTreeMap<String, Option<Baseline>>,
     /// By this roll, which must undrain them. A node that somebody else drained is not here, and stays drained.
     pub drained: BTreeSet<String>,
     /// Those of `begun` whose drain had ended, so that the command could run.
@@ -54,7 +55,7 @@ impl Journal {
         match options.if_unfinished {
             IfUnfinished::Restart => {
                 state.done.clear();
-                state.begun.values_mut().for_each(|baseline| baseline.services.clear());
+                state.begun.values_mut().for_each(|baseline| *baseline = None);
             }
             IfUnfinished::ResumeSameCommand if state.command != options.command && !state.done.is_empty() => {
                 bail!(

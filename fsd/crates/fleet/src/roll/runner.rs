@@ -66,6 +66,11 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
     let total = nodes.len();
     let (mut done, to_do): (Vec<_>, Vec<_>) =
         nodes.into_iter().partition(|node| journal.borrow().state.done.contains(&node.host));
+    // Their command may have run long ago, for another release. Leaving out the last, failed node does end a roll.
+    ensure!(
+        !to_do.is_empty() || !journal.borrow().state.begun.is_empty(),
+        "an unfinished roll has done all of these nodes; add --restart to roll them again"
+    );
     if !done.is_empty() {
         say(format!("going on with an unfinished roll: {} of {total} nodes are done", done.len()));
     }
@@ -100,18 +105,22 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         ensure!(failures.is_empty(), "{}", failures.join("\n"));
         done.extend(batch.iter().cloned());
     }
-    // A trial on a few nodes does not end the roll that it is part of.
-    let is_other = |host: &String| done.iter().all(|node| node.host != *host);
-    let mut journal = journal.borrow_mut();
-    if !fleet.selection.only.is_empty()
-        && journal.state.done.iter().chain(journal.state.begun.keys()).any(is_other)
-    {
+    if !fleet.selection.only.is_empty() && is_part_of_unfinished_roll(steps, &done).await? {
         say(format!("[{total} of {total} done] a roll of more nodes is unfinished; run it again to go on"));
         return Ok(());
     }
-    journal.finish()?;
+    journal.borrow_mut().finish()?;
     say(format!("[{total} of {total} done] the roll has finished"));
     Ok(())
+}
+
+/// Whether an earlier run has touched other nodes than `chosen`, and has left any to do.
+async fn is_part_of_unfinished_roll(steps: &Steps<'_>, chosen: &[Node]) -> Result<bool> {
+    let listed = steps.listed().await?;
+    let state = &steps.journal.borrow().state;
+    let has_others = state.done.iter().any(|host| chosen.iter().all(|node| node.host != *host));
+    let has_more = listed.iter().any(|node| node.is_running() && !state.done.contains(&node.host));
+    Ok(!state.begun.is_empty() || (has_others && has_more))
 }
 
 /// Refuses what would halt the roll half way, or harm a job. An unhealthy node gets a warning: the command may cure it.

@@ -38,8 +38,8 @@ impl Steps<'_> {
     pub async fn roll_node(&self, node: &Node) -> Result<()> {
         let host = &node.host;
         let before = answer(self.fleet.daemons.summary(host)).await;
-        let begun = self.journal.borrow().state.begun.get(host).cloned();
-        let baseline = begun.or(before.as_ref().ok().map(Baseline::of)).unwrap_or_default();
+        let begun = self.journal.borrow().state.begun.get(host).cloned().flatten();
+        let baseline = begun.or(before.as_ref().ok().map(Baseline::of));
         self.record(|state| state.begun.insert(host.clone(), baseline.clone()))?;
         if let Some(options) = &self.options.drain {
             self.drain(node, options, &before).await?;
@@ -48,7 +48,7 @@ impl Steps<'_> {
         command::run(&self.options.command, node, self.options.timeout).await?;
         // A list from before the command proves nothing.
         self.listed.lock().await.take();
-        let after = self.wait_until_healthy(host, &baseline).await?;
+        let after = self.wait_until_healthy(host, &baseline.unwrap_or_default()).await?;
         if self.is_ours_to_undrain(host) {
             self.undrain(host).await?;
         } else if after.status.node.state == NodeState::Draining {

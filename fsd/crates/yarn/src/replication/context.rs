@@ -32,6 +32,14 @@ pub(super) struct Context {
 }
 
 impl Context {
+    /// Makes the replica's present state the one that followers get.
+    pub fn seal(&self, id: ApplicationId) {
+        self.update(id, |replica| {
+            replica.seal();
+            false
+        });
+    }
+
     /// Changes a replica, if it is still here. `change` says whether there may be a new job to do.
     pub fn update(&self, id: ApplicationId, change: impl FnOnce(&mut Replica) -> bool) {
         self.replicas.send_if_modified(|replicas| replicas.get_mut(&id).is_some_and(change));

@@ -198,10 +198,7 @@ impl Leader {
 /// The job that sends a change of the registry at once, and gathers those that follow.
 pub(super) async fn seal(context: &Context, id: ApplicationId) {
     let Some((quiet, _)) = context.read(id, Replica::seal_delays) else { return };
-    context.update(id, |replica| {
-        replica.seal();
-        false
-    });
+    context.seal(id);
     let sealed = Instant::now();
     let mut due = sealed + quiet;
     while due > Instant::now() {

@@ -106,12 +106,8 @@ impl Replica {
         now: Option<Instant>,
     ) -> bool {
         let has_new_registry = !Arc::ptr_eq(&registry, &self.registry) && registry != self.registry;
-        let has_new_addresses = has_new_registry && registry.addresses != self.registry.addresses;
         self.registry = registry;
-        // A follower drops only an address that it has seen listed, so none may come and go between two seals.
-        if has_new_addresses && self.location.role == Role::Leader {
-            self.seal();
-        } else if has_new_registry {
+        if has_new_registry {
             self.unsealed_change = Some(Instant::now());
         }
         let has_changed = std::mem::replace(&mut self.version, version) != version;
@@ -231,7 +227,7 @@ impl Replica {
         self.news.subscribe()
     }
 
-    /// `(quiet, longest)`: changes of members are sent once none has come for `quiet`, or after `longest`.
+    /// `(quiet, longest)`: changes of the registry are sent once none has come for `quiet`, or after `longest`.
     ///
     /// Both grow with what a change costs, so that members that flap or join in a crowd cause bounded work.
     pub fn seal_delays(&self) -> (Duration, Duration) {
@@ -326,17 +322,6 @@ mod tests {
         assert!(!follower.may_be_ahead(LAG));
         publish(&mut follower, 2);
         assert!(follower.may_be_ahead(LAG) && !follower.may_be_ahead(Duration::ZERO));
-    }
-
-    #[test]
-    fn an_address_is_sent_without_waiting_for_other_changes() {
-        let mut leader = replica(Role::Leader, 1);
-        let (name, app_id) = ("ui".parse().unwrap(), "application_1_0001".parse().unwrap());
-        let address = Address { name, app_id, attempt_id: 0, host: "h".into(), port: 1, timestamp: 1 };
-        let mut registry = Registry::default();
-        registry.set_address(yarn_sysfs_node::StoredAddress::new(address.clone(), None), false).unwrap();
-        leader.set_view(registry.into(), None, None);
-        assert_eq!(leader.subscribe().borrow().news.addresses, [address]);
     }
 
     #[test]

@@ -163,12 +163,20 @@ async fn apply(
     let Some((location, is_complete)) = found.filter(|(location, _)| location.role == Role::Leader) else {
         return Err(AcceptError::NotLeading(id));
     };
+    let brings_addresses = reports.iter().any(|report| {
+        !report.addresses.is_empty() || matches!(report.request, Some(Request::SetIfAbsent(_)))
+    });
     let change = move |registry: &mut Registry, listed: Listed<'_>| {
         let accept = |report| sharing::accept(registry, listed, report, &location.own_node, is_complete);
         Ok(reports.into_iter().map(accept).collect())
     };
     let (outcomes, write) = context.node.change_registry(Writer::Yarn, &id.into(), change).await?;
     if let Some(write) = write {
+        // A follower keeps its own address until it has seen it listed, so none may come and go between two seals.
+        if brings_addresses {
+            context.refresh(id);
+            context.seal(id);
+        }
         // The follower reports again if a restart loses this.
         let _ = write.stored().await;
     }
