@@ -23,6 +23,9 @@ class Walk:
     def __init__(self, cluster, seed):
         self.cluster, self.random = cluster, random.Random(seed)
         self.jobs, self.drained, self.excluded = [], set(), set()
+        # The ResourceManager lists an application twice on a node that reconnects with it, and later removes it
+        # once. Until a failover, such a node's graceful decommission then ends only by its timeout.
+        self.reconnected = set()
         self.by_label, self.by_size = cluster.nodes
         draining.use_label(cluster, self.by_label, True)
         draining.use_label(cluster, self.by_size, False)
@@ -117,7 +120,7 @@ class Walk:
         self.let_decommission_end(node)
 
     def let_decommission_end(self, node):
-        if node in self.excluded and not self.jobs_on(node):
+        if node in self.excluded - self.reconnected and not self.jobs_on(node):
             self.cluster.until(lambda: not self.cluster.processes.get(node.node_manager))
 
     def decommission(self):
@@ -155,6 +158,7 @@ class Walk:
         for node in cluster.nodes:
             draining.revive(cluster, node)
         cluster.launch(old)
+        self.reconnected.clear()
         return None
 
     def restart_node_manager(self):
@@ -163,6 +167,7 @@ class Walk:
             draining.revive(self.cluster, node)
             # The ResourceManager shows the node as running all along, so wait until it has reconnected.
             draining.let_yarn_act()
+            self.reconnected |= {job.node for job in self.jobs_on(node)}
         return node
 
     def restart_daemon(self):
