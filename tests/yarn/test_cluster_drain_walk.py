@@ -23,8 +23,8 @@ class Walk:
     def __init__(self, cluster, seed):
         self.cluster, self.random = cluster, random.Random(seed)
         self.jobs, self.drained, self.excluded = [], set(), set()
-        # The ResourceManager lists an application twice on a node that reconnects with it, and later removes it
-        # once. Until a failover, such a node's graceful decommission then ends only by its timeout.
+        # The ResourceManager lists an application twice on a node that reconnects with it, and later
+        # removes it once. Until a failover, such a node's decommission then ends only by its timeout.
         self.reconnected = set()
         self.by_label, self.by_size = cluster.nodes
         draining.use_label(cluster, self.by_label, True)
