@@ -137,6 +137,11 @@ def test_the_units_capabilities_let_root_start_a_service_as_another_user(scratch
     bounds = ",".join(["-all", *(f"+{name.lower()}" for name in kept)])
     (scratch / "manifest.json").write_text(json.dumps({"services": [program("one", user="nobody")]}))
     daemon = make_daemon(
-        args=["--manifest", scratch / "manifest.json"], prefix=["setpriv", f"--bounding-set={bounds}"]
+        "aux_services.drain_timeout = 0",
+        ["--manifest", scratch / "manifest.json"],
+        prefix=["setpriv", f"--bounding-set={bounds}"],
     )
     rigs.wait_until(lambda: "running" in daemon.cli("aux", "list").stdout)
+    # A service outlives its daemon.
+    (scratch / "manifest.json").write_text('{"services": []}')
+    rigs.wait_until(lambda: not daemon.status()["aux_services"]["services"])
