@@ -10,6 +10,7 @@ use yarn_sysfs_base::lock;
 use yarn_sysfs_base::store::{Store, StoreError};
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::aux_services::ManifestStatus;
+use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::controller::{ControllerSet, RECORD_KIND};
 use crate::manifest::{Manifest, ServiceName};
@@ -174,28 +175,25 @@ impl Desired {
         goals.filter(|(_, goal)| matches!(goal, Goal::Run(_))).map(|(name, _)| name).collect()
     }
 
-    /// The manifest's id, and the version of each service that it gives to this node.
-    pub fn wanted(&self) -> (Option<String>, BTreeMap<String, Option<String>>) {
+    /// Adds which manifest is in force, and what it asks of this node.
+    pub fn summarize(&self, summary: &mut NodeSummary) {
         let state = lock(&self.state);
+        let manifest = state.stored.manifest.as_ref();
         let versions = self.goals(&state).into_iter().filter_map(|(name, goal)| match goal {
             Goal::Run(target) => Some((name.to_string(), target.spec.version)),
             _ => None,
         });
-        (state.stored.manifest.as_ref().map(Manifest::id), versions.collect())
-    }
-
-    /// Each way in which the manifest's stages choose nodes, and whether it chooses this one.
-    pub fn stage_selectors(&self) -> BTreeMap<String, bool> {
-        let state = lock(&self.state);
-        let goals = self.goals(&state);
-        let rollouts = state.stored.manifest.iter().flat_map(|manifest| manifest.rollouts.values());
+        let versions: BTreeMap<_, _> = versions.collect();
+        let rollouts = manifest.into_iter().flat_map(|manifest| manifest.rollouts.values());
         let selectors = rollouts.flat_map(|rollout| &rollout.stage).flat_map(|stage| {
             // A node outside the service's partitions is no canary.
-            let runs_here = matches!(goals.get(&stage.spec.name), Some(Goal::Run(_)));
+            let runs_here = versions.contains_key(stage.spec.name.as_str());
             let selectors = stage.selectors(&self.host_names).into_iter();
             selectors.map(move |(selector, is_chosen)| (selector, is_chosen && runs_here))
         });
-        selectors.collect()
+        summary.stage_selectors = selectors.collect();
+        summary.wanted_versions = Some(versions);
+        summary.manifest_id = manifest.map(Manifest::id);
     }
 
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {

@@ -118,9 +118,7 @@ impl AuxServices {
 
     /// Adds what a report on the cluster needs to know of the services.
     pub fn summarize(&self, summary: &mut NodeSummary) {
-        let (manifest_id, wanted_versions) = self.desired.wanted();
-        (summary.manifest_id, summary.wanted_versions) = (manifest_id, Some(wanted_versions));
-        summary.stage_selectors = self.desired.stage_selectors();
+        self.desired.summarize(summary);
         let snapshot = self.hub.snapshot();
         summary.unserved = snapshot.report.unserved;
         summary.unapplied_edits = snapshot.unapplied_edits;

@@ -66,11 +66,15 @@ impl AdminAcl {
 
     /// Whether the user is no admin, whatever its groups are.
     pub fn excludes(&self, user: &str) -> bool {
-        !self.admits_everybody && self.groups.is_empty() && !self.users.iter().any(|admin| admin == user)
+        !self.admits_by_name(user) && self.groups.is_empty()
+    }
+
+    fn admits_by_name(&self, user: &str) -> bool {
+        self.admits_everybody || self.users.iter().any(|admin| admin == user)
     }
 
     pub(crate) async fn standing_of(&self, user: &str) -> Standing {
-        if self.admits_everybody || self.users.iter().any(|admin| admin == user) {
+        if self.admits_by_name(user) {
             return Standing::Admin;
         }
         if self.groups.is_empty() {
@@ -132,6 +136,15 @@ mod tests {
         let ldap =
             acl(&[("yarn.admin.acl", " root"), ("hadoop.security.group.mapping", "LdapGroupsMapping")]);
         assert!(matches!(ldap.standing_of("root").await, Standing::Unknown(_)));
+    }
+
+    #[test]
+    fn an_acl_excludes_a_user_only_for_certain() {
+        for (written, expected) in
+            [("*", false), ("ann,yarn", false), ("ann admins", false), ("ann", true), (" ", true)]
+        {
+            assert_eq!(acl(&[("yarn.admin.acl", written)]).excludes("yarn"), expected, "{written:?}");
+        }
     }
 
     #[test]

@@ -62,13 +62,13 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
     let limit = context.node.limits().document_size.0 as usize;
     let patched = match delivery.delta.clone() {
         // A leader that crashed before it stored a stamp gives the same bytes a new one.
-        _ if held.as_ref() == Some(&stamp.digest) => from_own(context, id, stamp, Ok).await?,
+        _ if held.as_ref() == Some(&stamp.digest) => {
+            let own = own_document(context, id).await?;
+            verified(stamp, move || Ok(own)).await
+        }
         Some(delta) if delta.base.is_none() || delta.base == held => {
-            let apply = move |own: Bytes| {
-                let base = if delta.base.is_some() { &own[..] } else { &[] };
-                delta.apply(base, limit).map(Bytes::from)
-            };
-            from_own(context, id, stamp, apply).await?
+            let base = if delta.base.is_some() { own_document(context, id).await? } else { Bytes::new() };
+            verified(stamp, move || delta.apply(&base, limit).map(Bytes::from)).await
         }
         // Its base was a version that this node has skipped. Asking again gets a delta that fits.
         Some(_)
@@ -106,16 +106,20 @@ async fn try_copy(context: &Context, id: ApplicationId, delivery: &Delivery, sta
     Ok(true)
 }
 
-/// Makes the stamp's document from this node's. `None` if the result fails the digest.
-async fn from_own(
-    context: &Context,
-    id: ApplicationId,
-    stamp: &Stamp,
-    make: impl FnOnce(Bytes) -> Result<Bytes> + Send + 'static,
-) -> Result<Option<Bytes>> {
-    let own = context.node.document(Writer::Yarn, &id.into()).await?.map(|(document, _)| document);
+/// Empty if this node has none.
+async fn own_document(context: &Context, id: ApplicationId) -> Result<Bytes> {
+    Ok(context
+        .node
+        .document(Writer::Yarn, &id.into())
+        .await?
+        .map(|(document, _)| document)
+        .unwrap_or_default())
+}
+
+/// `None` if `make` fails, or its result fails the stamp's digest.
+async fn verified(stamp: &Stamp, make: impl FnOnce() -> Result<Bytes> + Send + 'static) -> Option<Bytes> {
     let wanted = stamp.digest.clone();
-    Ok(off_thread(move || make(own.unwrap_or_default()).ok().filter(|it| digest(it) == wanted)).await)
+    off_thread(move || make().ok().filter(|it| digest(it) == wanted)).await
 }
 
 /// The document of `stamp`, or of the leader's next news. `None` if the leader has moved past that too.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use yarn_sysfs_client::ApplicationId;
 
 use super::protocol::{self, AppNews, Bases, Delta, News, Update};
+use super::replica::SealedNews;
 
 /// For all of one answer, packed or not.
 pub(super) const MAX_NEWS_BYTES: usize = 64 << 20;
@@ -51,12 +52,12 @@ impl NewsReader {
     /// News that was too large for an update came plain, and is the base of the next.
     fn keep(&mut self, id: ApplicationId, mut news: AppNews) -> AppNews {
         let cursor = std::mem::take(&mut news.cursor);
-        let content = serde_json::to_vec(&news).expect("news is plain data");
+        let sealed = SealedNews::new(news);
         // Another release may write the same news in other bytes.
-        if protocol::cursor(&content) == cursor {
-            self.last.insert(id, (cursor.clone(), content));
+        if sealed.news.cursor == cursor {
+            self.last.insert(id, (cursor.clone(), sealed.content.into()));
         }
-        AppNews { cursor, ..news }
+        AppNews { cursor, ..sealed.news }
     }
 
     fn unpack(&mut self, id: ApplicationId, update: &Update, room: &mut usize) -> Result<AppNews> {
@@ -73,7 +74,6 @@ impl NewsReader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::replication::replica::SealedNews;
 
     #[test]
     fn plain_news_is_the_base_of_the_next_delta() {

@@ -36,7 +36,7 @@ pub(super) struct SealedNews {
 }
 
 impl SealedNews {
-    fn new(news: AppNews) -> Self {
+    pub fn new(news: AppNews) -> Self {
         let content = serde_json::to_vec(&news).expect("news is plain data");
         Self { news: AppNews { cursor: protocol::cursor(&content), ..news }, content: content.into() }
     }
