@@ -18,7 +18,11 @@ use crate::{publish, read, start};
 const TOLERANCE: f64 = 1.05;
 
 pub fn run(binary: &Path, baseline: &Path, report: &mut Report) -> Result<()> {
-    let daemons = [Daemon::start(binary, "")?, Daemon::start(baseline, "")?, Daemon::start(baseline, "")?];
+    let daemons = [
+        Daemon::start(binary, "")?,
+        Daemon::start(baseline, "")?,
+        Daemon::start(baseline, "")?,
+    ];
     reads(&daemons, report)?;
     publishes(&daemons, report)?;
     starts(&daemons, report)
@@ -26,7 +30,10 @@ pub fn run(binary: &Path, baseline: &Path, report: &mut Report) -> Result<()> {
 
 fn reads(daemons: &[Daemon], report: &mut Report) -> Result<()> {
     let app: AppId = "read".parse()?;
-    let views = daemons.iter().map(|daemon| daemon.view(&app)).collect::<Result<Vec<_>>>()?;
+    let views = daemons
+        .iter()
+        .map(|daemon| daemon.view(&app))
+        .collect::<Result<Vec<_>>>()?;
     let tmpfs = Mount::tmpfs()?;
     for (label, size, batch) in read::SIZES {
         let document = Version::sized(1, size).document;
@@ -35,20 +42,35 @@ fn reads(daemons: &[Daemon], report: &mut Report) -> Result<()> {
         }
         fs::write(tmpfs.path().join("service.json"), &document)?;
         let mounts = views.iter().chain([&tmpfs]);
-        let mut trials: Vec<_> =
-            mounts.map(|mount| read::file(mount.path().join("service.json"), batch)).collect();
-        add_rows(report, &format!("warm read, {label}"), 50, "tmpfs", &interleave(200, &mut trials)?);
+        let mut trials: Vec<_> = mounts
+            .map(|mount| read::file(mount.path().join("service.json"), batch))
+            .collect();
+        add_rows(
+            report,
+            &format!("warm read, {label}"),
+            50,
+            "tmpfs",
+            &interleave(200, &mut trials)?,
+        );
     }
     Ok(())
 }
 
 fn publishes(daemons: &[Daemon], report: &mut Report) -> Result<()> {
     let app: AppId = "publish".parse()?;
-    let views = daemons.iter().map(|daemon| daemon.view(&app)).collect::<Result<Vec<_>>>()?;
+    let views = daemons
+        .iter()
+        .map(|daemon| daemon.view(&app))
+        .collect::<Result<Vec<_>>>()?;
     let tmpfs = Mount::tmpfs()?;
     let mut trials = Vec::new();
     for (daemon, view) in daemons.iter().zip(&views) {
-        trials.push(publish::ours(&daemon.client, &app, view.path(), publish::small_version)?);
+        trials.push(publish::ours(
+            &daemon.client,
+            &app,
+            view.path(),
+            publish::small_version,
+        )?);
     }
     trials.push(publish::renames(tmpfs.path())?);
     let samples = interleave(2000, &mut trials)?;
@@ -60,14 +82,23 @@ fn publishes(daemons: &[Daemon], report: &mut Report) -> Result<()> {
 
 fn starts(daemons: &[Daemon], report: &mut Report) -> Result<()> {
     let runc_dir = Mount::tmpfs()?;
-    for (case, flags) in
-        [("in an application", &["--app", "start"][..]), ("with a temporary application", &[])]
-    {
-        let mut trials: Vec<Trial> =
-            daemons.iter().map(|daemon| start::ours(&daemon.binary, &daemon.dir, flags)).collect();
+    for (case, flags) in [
+        ("in an application", &["--app", "start"][..]),
+        ("with a temporary application", &[]),
+    ] {
+        let mut trials: Vec<Trial> = daemons
+            .iter()
+            .map(|daemon| start::ours(&daemon.binary, &daemon.dir, flags))
+            .collect();
         let bundle = tempfile::tempdir_in(daemons[0].scratch.path())?;
         trials.push(start::runtime("runc", bundle.path(), runc_dir.path())?);
-        add_rows(report, &format!("run {case}"), 50, "runc run", &interleave(200, &mut trials)?);
+        add_rows(
+            report,
+            &format!("run {case}"),
+            50,
+            "runc run",
+            &interleave(200, &mut trials)?,
+        );
     }
     Ok(())
 }
@@ -79,5 +110,11 @@ fn add_rows(report: &mut Report, what: &str, percent: usize, peer: &str, samples
     report.compare(&what, today, peer, theirs, None);
     report.compare(format!("{what}: the baseline"), baseline, peer, theirs, None);
     report.compare(format!("{what}: noise"), twin, "the same binary", baseline, None);
-    report.compare(&what, today, "the baseline", (baseline + twin) / 2, (percent == 50).then_some(TOLERANCE));
+    report.compare(
+        &what,
+        today,
+        "the baseline",
+        (baseline + twin) / 2,
+        (percent == 50).then_some(TOLERANCE),
+    );
 }

@@ -28,7 +28,10 @@ impl Cluster {
     /// Returns once each daemon has every application's view, and follows the first.
     pub fn start(binary: &Path, apps: usize) -> Result<Self> {
         let yarn = StandInYarn::start(NODES, apps)?;
-        let mut cluster = Self { daemons: Vec::new(), operator_dir: rig::scratch()? };
+        let mut cluster = Self {
+            daemons: Vec::new(),
+            operator_dir: rig::scratch()?,
+        };
         let (keys, manifest) = (cluster.operator_dir.path().join("keys"), cluster.manifest());
         yarn.write_site(cluster.operator_dir.path(), 0)?;
         rig::output_of(Command::new(binary).args(["token", "create"]).arg(&keys))?;

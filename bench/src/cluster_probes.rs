@@ -24,7 +24,10 @@ impl Views {
         let (inotify, mut files) = (Inotify::init()?, HashMap::new());
         for daemon in &cluster.daemons {
             let view = daemon.dir.join(format!("fs/apps/{app}/sysfs"));
-            files.insert(inotify.watches().add(&view, WatchMask::CLOSE_WRITE)?, view.join(name));
+            files.insert(
+                inotify.watches().add(&view, WatchMask::CLOSE_WRITE)?,
+                view.join(name),
+            );
         }
         Ok(Self { inotify, files })
     }
@@ -47,7 +50,9 @@ impl Views {
     }
 
     pub fn all_hold(&self, content: &[u8]) -> bool {
-        self.files.values().all(|file| std::fs::read(file).is_ok_and(|found| found == content))
+        self.files
+            .values()
+            .all(|file| std::fs::read(file).is_ok_and(|found| found == content))
     }
 }
 
@@ -70,6 +75,8 @@ impl Traffic {
         let listed =
             rig::output_of(Command::new("nft").args(["--json", "list", "counter", "ip", "bench", "leader"]))?;
         let listed: Value = serde_json::from_str(&listed)?;
-        listed["nftables"][1]["counter"]["bytes"].as_u64().context("nft lists no counter")
+        listed["nftables"][1]["counter"]["bytes"]
+            .as_u64()
+            .context("nft lists no counter")
     }
 }

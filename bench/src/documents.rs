@@ -31,7 +31,12 @@ impl Version {
             } else {
                 format!("web-{index}.shop.example")
             };
-            let ip = format!("10.{}.{}.{}", 100 + index / 10_000, 100 + index / 100 % 100, 100 + index % 100);
+            let ip = format!(
+                "10.{}.{}.{}",
+                100 + index / 10_000,
+                100 + index / 100 % 100,
+                100 + index % 100
+            );
             let comma = if index == 0 { "" } else { "," };
             write!(
                 document,
@@ -45,9 +50,17 @@ impl Version {
         }
         document.push_str(r#"]}],"description":""#);
         let letter = char::from(b'a' + (version % 26) as u8);
-        document.extend(std::iter::repeat_n(letter, size.saturating_sub(document.len() + 2)));
+        document.extend(std::iter::repeat_n(
+            letter,
+            size.saturating_sub(document.len() + 2),
+        ));
         document.push_str("\"}");
-        Self { document, hosts, members, table }
+        Self {
+            document,
+            hosts,
+            members,
+            table,
+        }
     }
 
     /// As many containers as fit in `size` bytes.
@@ -67,12 +80,21 @@ impl Version {
     /// With the two files that the load generator does not check.
     pub fn all_files(&self) -> [(&'static str, &str); 6] {
         let [hosts, component, app, service] = self.files();
-        [("etc-hosts", &self.hosts), hosts, component, ("members", &self.table), app, service]
+        [
+            ("etc-hosts", &self.hosts),
+            hosts,
+            component,
+            ("members", &self.table),
+            app,
+            service,
+        ]
     }
 }
 
 /// The version that a document or a derived file comes from.
 pub fn version_of(file: &[u8]) -> Option<u64> {
-    let digits = file.split(|byte| !byte.is_ascii_digit()).find(|digits| digits.len() == 10)?;
+    let digits = file
+        .split(|byte| !byte.is_ascii_digit())
+        .find(|digits| digits.len() == 10)?;
     str::from_utf8(digits).ok()?.parse().ok()
 }

@@ -28,8 +28,15 @@ impl Etcd {
     pub fn start() -> Result<Self> {
         let dir = rig::scratch()?;
         let mut command = Command::new("etcd");
-        command.arg("--data-dir").arg(dir.path().join("data")).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { _process: Process(command.spawn().context("cannot run etcd")?), _dir: dir })
+        command
+            .arg("--data-dir")
+            .arg(dir.path().join("data"))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Ok(Self {
+            _process: Process(command.spawn().context("cannot run etcd")?),
+            _dir: dir,
+        })
     }
 
     /// A key's writer, and what its watcher hears.
@@ -83,7 +90,9 @@ struct Connection {
 
 impl Connection {
     fn open() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()?;
         let socket = runtime.block_on(tokio::net::TcpStream::connect(ADDRESS))?;
         socket.set_nodelay(true)?;
         let (requests, connection) = runtime.block_on(h2::client::handshake(socket))?;
@@ -98,13 +107,26 @@ impl Connection {
         is_last: bool,
     ) -> Result<(SendStream<Bytes>, RecvStream)> {
         let request = http::Request::post(format!("http://{ADDRESS}/etcdserverpb.{method}"));
-        let request = request.header("content-type", "application/grpc").header("te", "trailers").body(())?;
-        let (response, mut stream) =
-            self.runtime.block_on(self.requests.clone().ready())?.send_request(request, false)?;
-        stream
-            .send_data([&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into(), is_last)?;
+        let request = request
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .body(())?;
+        let (response, mut stream) = self
+            .runtime
+            .block_on(self.requests.clone().ready())?
+            .send_request(request, false)?;
+        stream.send_data(
+            [&[0][..], &(message.len() as u32).to_be_bytes(), message]
+                .concat()
+                .into(),
+            is_last,
+        )?;
         let response = self.runtime.block_on(response)?;
-        ensure!(response.status().is_success(), "etcd answered {}", response.status());
+        ensure!(
+            response.status().is_success(),
+            "etcd answered {}",
+            response.status()
+        );
         Ok((stream, response.into_body()))
     }
 
@@ -112,7 +134,10 @@ impl Connection {
         let mut frame = Vec::new();
         let length = |frame: &[u8]| Some(5 + u32::from_be_bytes(frame.get(1..5)?.try_into().ok()?) as usize);
         while length(&frame).is_none_or(|length| frame.len() < length) {
-            let data = self.runtime.block_on(stream.data()).context("etcd refused the call")??;
+            let data = self
+                .runtime
+                .block_on(stream.data())
+                .context("etcd refused the call")??;
             stream.flow_control().release_capacity(data.len())?;
             frame.extend(data);
         }

@@ -26,19 +26,36 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let (done, reports) = std::io::pipe()?;
     let spawn = |index: usize| {
         let mut command = Command::new(&program);
-        command.arg("watcher").args([view.path(), tmpfs.path()]).stdout(reports.try_clone()?);
+        command
+            .arg("watcher")
+            .args([view.path(), tmpfs.path()])
+            .stdout(reports.try_clone()?);
         Ok(Process(command.uid(FIRST_UID + index as u32 / 100).spawn()?))
     };
     let _watchers = (0..WATCHERS).map(spawn).collect::<Result<Vec<_>>>()?;
     (&done).read_exact(&mut [0; WATCHERS])?;
 
     let ours = trial(&done, |version| {
-        Ok(daemon.client.publish(&app, version.document.as_bytes(), None).map(drop)?)
+        Ok(daemon
+            .client
+            .publish(&app, version.document.as_bytes(), None)
+            .map(drop)?)
     });
-    let samples =
-        interleave(100, &mut [ours, trial(&done, |version| write_and_rename(tmpfs.path(), version))])?;
+    let samples = interleave(
+        100,
+        &mut [
+            ours,
+            trial(&done, |version| write_and_rename(tmpfs.path(), version)),
+        ],
+    )?;
     let [ours, theirs] = [0, 1].map(|contender| percentile(&samples[contender], 50));
-    report.compare("one update to 1,000 watching processes, p50", ours, "tmpfs", theirs, Some(1.5));
+    report.compare(
+        "one update to 1,000 watching processes, p50",
+        ours,
+        "tmpfs",
+        theirs,
+        Some(1.5),
+    );
     Ok(())
 }
 
@@ -63,7 +80,9 @@ pub fn watcher(dirs: &[PathBuf]) -> Result<()> {
     let mut watched = Vec::new();
     for dir in dirs {
         watched.push((
-            inotify.watches().add(dir, WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO)?,
+            inotify
+                .watches()
+                .add(dir, WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO)?,
             dir.join("service.json"),
         ));
     }

@@ -43,14 +43,20 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         Some(20.0),
     );
 
-    let frozen =
-        FROZEN.iter().map(|node| cluster.daemons[*node].pids()).collect::<Result<Vec<_>>>()?.concat();
+    let frozen = FROZEN
+        .iter()
+        .map(|node| cluster.daemons[*node].pids())
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     frozen.iter().try_for_each(|pid| signal(*pid, Signal::SIGSTOP))?;
     let started = Instant::now();
     let output =
         cluster_command(&["status", "--json", "--timeout", &DEADLINE.as_secs().to_string()]).output();
     let time = started.elapsed();
-    frozen.iter().rev().try_for_each(|pid| signal(*pid, Signal::SIGCONT))?;
+    frozen
+        .iter()
+        .rev()
+        .try_for_each(|pid| signal(*pid, Signal::SIGCONT))?;
     let (output, mut names) = (output?, FROZEN.map(|node| host(node).to_string()));
     names.sort();
     let silent = &serde_json::from_slice::<Value>(&output.stdout)?["silent"];
@@ -89,25 +95,52 @@ fn spread(cluster: &Cluster, report: &mut Report) -> Result<()> {
     let mut outages = Vec::new();
     for daemon in &cluster.daemons {
         let log = std::fs::read_to_string(daemon.dir.join("services/files/service.log"))?;
-        let last = |word| log.lines().rev().find_map(|line| line.strip_prefix(word)?.parse::<u64>().ok());
-        let (stopped, ready) = last("stopped ").zip(last("ready ")).context("a service was not replaced")?;
+        let last = |word| {
+            log.lines()
+                .rev()
+                .find_map(|line| line.strip_prefix(word)?.parse::<u64>().ok())
+        };
+        let (stopped, ready) = last("stopped ")
+            .zip(last("ready "))
+            .context("a service was not replaced")?;
         outages.push(stopped..ready);
     }
     std::fs::write(cluster.manifest(), r#"{"services": []}"#)?;
     for daemon in &cluster.daemons {
         rig::wait_until("the service to stop", || {
-            daemon.client.status().ok()?.aux_services.services.is_empty().then_some(())
+            daemon
+                .client
+                .status()
+                .ok()?
+                .aux_services
+                .services
+                .is_empty()
+                .then_some(())
         })?;
     }
     let down_at = |time| outages.iter().filter(|outage| outage.contains(&time)).count();
-    let most = outages.iter().map(|outage| down_at(outage.start)).max().unwrap_or_default();
+    let most = outages
+        .iter()
+        .map(|outage| down_at(outage.start))
+        .max()
+        .unwrap_or_default();
     let down_ms: u64 = outages.iter().map(|outage| outage.end - outage.start).sum();
     // A node's turn counts from when it reads the edit.
     let share =
         (down_ms as f64 + NODES as f64 * MANIFEST_POLL.as_millis() as f64) / SPREAD.as_millis() as f64;
-    let what =
-        format!("most of {NODES} nodes down at once, a 1 s restart spread over {} s", SPREAD.as_secs());
-    report.check(what, most, format!("its share, {share:.1}"), most as f64 <= share.ceil());
-    report.note("the same, on average", format!("{:.1}", down_ms as f64 / SPREAD.as_millis() as f64));
+    let what = format!(
+        "most of {NODES} nodes down at once, a 1 s restart spread over {} s",
+        SPREAD.as_secs()
+    );
+    report.check(
+        what,
+        most,
+        format!("its share, {share:.1}"),
+        most as f64 <= share.ceil(),
+    );
+    report.note(
+        "the same, on average",
+        format!("{:.1}", down_ms as f64 / SPREAD.as_millis() as f64),
+    );
     Ok(())
 }

@@ -39,7 +39,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let program = daemon.scratch.path().join("greedy-user");
     std::fs::copy(std::env::current_exe()?, &program)?;
     let mut command = Command::new(program);
-    command.arg("greedy-user").arg(&daemon.binary).arg(&daemon.dir).uid(UID).gid(UID);
+    command
+        .arg("greedy-user")
+        .arg(&daemon.binary)
+        .arg(&daemon.dir)
+        .uid(UID)
+        .gid(UID);
     let mut user = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
     let mut taken = String::new();
     BufReader::new(user.0.stdout.take().context("it is piped")?).read_line(&mut taken)?;
@@ -57,7 +62,10 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
             Some(TARGET),
         );
     }
-    report.note("unreclaimable memory then", Figure::Bytes(daemon.unreclaimable_memory()?));
+    report.note(
+        "unreclaimable memory then",
+        Figure::Bytes(daemon.unreclaimable_memory()?),
+    );
     let agent_peak = rig::proc_figure(daemon.pid("agent")?, "status", "VmHWM:")? << 10;
     report.note("the agent's peak of resident memory", Figure::Bytes(agent_peak));
     ensure!(user.0.try_wait()?.is_none(), "the greedy user ended early");
@@ -75,25 +83,42 @@ pub fn take_everything(binary: &Path, dir: &Path) -> Result<()> {
         .map_while(|index| format!("greedy-{index}").parse().ok())
         .take_while(|app| client.add_app(app, None).is_ok())
         .collect();
-    ensure!(apps.len() > 2 * THREADS_PER_ROUTE, "the user may add only {} applications", apps.len());
+    ensure!(
+        apps.len() > 2 * THREADS_PER_ROUTE,
+        "the user may add only {} applications",
+        apps.len()
+    );
     let (flooded, filled) = apps.split_at(THREADS_PER_ROUTE);
     for app in flooded {
         client.publish(app, many_components(0).as_bytes(), None)?;
     }
     let bytes = fill_with_documents(&client, filled);
-    let addresses = (0..).take_while(|index| set_address(&client, &apps[0], *index).is_ok()).count();
-    let containers = (0..).take_while(|_| start_container(binary, dir, &apps[0])).count();
+    let addresses = (0..)
+        .take_while(|index| set_address(&client, &apps[0], *index).is_ok())
+        .count();
+    let containers = (0..)
+        .take_while(|_| start_container(binary, dir, &apps[0]))
+        .count();
 
     for app in flooded {
         let (publisher, reader, registrar) = (app.clone(), app.clone(), app.clone());
         flood(dir, move |client, round| {
-            Ok(client.publish(&publisher, many_components(round).as_bytes(), None).map(drop)?)
+            Ok(client
+                .publish(&publisher, many_components(round).as_bytes(), None)
+                .map(drop)?)
         });
-        flood(dir, move |client, _| Ok(client.addresses(&reader).and_then(|_| client.status()).map(drop)?));
+        flood(dir, move |client, _| {
+            Ok(client
+                .addresses(&reader)
+                .and_then(|_| client.status())
+                .map(drop)?)
+        });
         flood(dir, move |client, _| set_address(client, &registrar, 0));
     }
     thread::sleep(Duration::from_secs(1));
-    let stalled: Vec<_> = (0..CONNECTIONS).filter_map(|index| stalled_connection(dir, index).ok()).collect();
+    let stalled: Vec<_> = (0..CONNECTIONS)
+        .filter_map(|index| stalled_connection(dir, index).ok())
+        .collect();
     println!(
         "{} applications, {} of documents, {addresses} addresses in one, {containers} containers",
         apps.len(),
@@ -110,7 +135,10 @@ fn fill_with_documents(client: &Client, apps: &[AppId]) -> usize {
     let mut total = 0;
     for size in [15 << 20, 1 << 20, 16 << 10] {
         let document = Version::new(0, size / 300, size).document;
-        while apps.next_if(|app| client.publish(app, document.as_bytes(), None).is_ok()).is_some() {
+        while apps
+            .next_if(|app| client.publish(app, document.as_bytes(), None).is_ok())
+            .is_some()
+        {
             total += document.len();
         }
     }
@@ -128,14 +156,21 @@ fn many_components(version: u64) -> String {
 }
 
 fn set_address(client: &Client, app: &AppId, index: u64) -> Result<()> {
-    let address = SetAddress { host: "192.0.2.1".into(), port: 1, ..SetAddress::default() };
+    let address = SetAddress {
+        host: "192.0.2.1".into(),
+        port: 1,
+        ..SetAddress::default()
+    };
     client.set_address(app, &format!("name-{index}").parse()?, &address)?;
     Ok(())
 }
 
 /// The container ends when this process does.
 fn start_container(binary: &Path, dir: &Path, app: &AppId) -> bool {
-    let wait = format!("exec tail --pid={} --sleep-interval=5 -f /dev/null", std::process::id());
+    let wait = format!(
+        "exec tail --pid={} --sleep-interval=5 -f /dev/null",
+        std::process::id()
+    );
     let mut command = Command::new(binary);
     command.arg("--dir").arg(dir).args([
         "run",

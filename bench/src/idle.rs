@@ -17,15 +17,23 @@ const SETTLE: Duration = Duration::from_secs(15);
 const WINDOW: Duration = Duration::from_secs(30);
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
-    let cluster =
-        Cluster::start().inspect_err(|error| report.note("NodeManager", format!("not run: {error:#}"))).ok();
+    let cluster = Cluster::start()
+        .inspect_err(|error| report.note("NodeManager", format!("not run: {error:#}")))
+        .ok();
     let mut daemons = vec![("idle", Daemon::start(binary, "")?)];
-    daemons[0].1.client.publish(&"idle".parse()?, Version::sized(0, 4 << 10).document.as_bytes(), None)?;
+    daemons[0].1.client.publish(
+        &"idle".parse()?,
+        Version::sized(0, 4 << 10).document.as_bytes(),
+        None,
+    )?;
     if let Some(cluster) = &cluster {
         let config = format!("hadoop_conf = {:?}", cluster.node_conf());
         daemons.push(("idle and following YARN", Daemon::start(binary, &config)?));
     }
-    let mut groups = daemons.iter().map(|(_, daemon)| daemon.pids()).collect::<Result<Vec<_>>>()?;
+    let mut groups = daemons
+        .iter()
+        .map(|(_, daemon)| daemon.pids())
+        .collect::<Result<Vec<_>>>()?;
     let node_manager = cluster.as_ref().map(Cluster::node_manager).transpose()?;
     groups.extend(node_manager.map(|pid| vec![pid]));
 
@@ -45,7 +53,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
             format!("under {}", Figure::Bytes(rig::IDLE_MEMORY_TARGET)),
             unreclaimable < rig::IDLE_MEMORY_TARGET,
         );
-        report.check(format!("{label}: share of a core"), format!("{share:.3}%"), "under 0.1%", *share < 0.1);
+        report.check(
+            format!("{label}: share of a core"),
+            format!("{share:.3}%"),
+            "under 0.1%",
+            *share < 0.1,
+        );
     }
     if let Some(share) = shares.get(daemons.len()) {
         report.note("idle NodeManager: share of a core", format!("{share:.3}%"));
@@ -56,7 +69,10 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
 /// In percent, for each group of processes, over one window.
 fn core_shares(groups: &[Vec<u32>]) -> Result<Vec<f64>> {
     let times = || -> Result<Vec<Duration>> {
-        groups.iter().map(|pids| pids.iter().copied().map(rig::cpu_time).sum()).collect()
+        groups
+            .iter()
+            .map(|pids| pids.iter().copied().map(rig::cpu_time).sum())
+            .collect()
     };
     let (started, before) = (Instant::now(), times()?);
     sleep(WINDOW);
@@ -77,9 +93,17 @@ impl Cluster {
 
     fn call(&self, args: &[&str]) -> Result<String> {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../hadoop/cluster"));
-        let output = command.arg("--dir").arg(self.0.path().join("c")).args(args).output()?;
+        let output = command
+            .arg("--dir")
+            .arg(self.0.path().join("c"))
+            .args(args)
+            .output()?;
         let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{}", errors.lines().last().unwrap_or_default());
+        ensure!(
+            output.status.success(),
+            "{}",
+            errors.lines().last().unwrap_or_default()
+        );
         Ok(String::from_utf8(output.stdout)?)
     }
 
@@ -89,7 +113,9 @@ impl Cluster {
 
     fn node_manager(&self) -> Result<u32> {
         let status = self.call(&["status"])?;
-        let pid = status.lines().find_map(|line| line.strip_prefix("nm1 ")?.split_whitespace().next());
+        let pid = status
+            .lines()
+            .find_map(|line| line.strip_prefix("nm1 ")?.split_whitespace().next());
         Ok(pid.context("the cluster has no nm1")?.parse()?)
     }
 }

@@ -17,9 +17,18 @@ use crate::stand_in_yarn::app;
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let (traffic, cluster) = (Traffic::count()?, Cluster::start(binary, 3)?);
-    let (few, many) = (joins(&cluster, &app(0), 100, &traffic)?, joins(&cluster, &app(1), 1000, &traffic)?);
+    let (few, many) = (
+        joins(&cluster, &app(0), 100, &traffic)?,
+        joins(&cluster, &app(1), 1000, &traffic)?,
+    );
     let joining = format!("1,000 members join over {NODES} nodes");
-    report.compare(format!("{joining}: until every node shows all"), many.0, "100", few.0, Some(10.0));
+    report.compare(
+        format!("{joining}: until every node shows all"),
+        many.0,
+        "100",
+        few.0,
+        Some(10.0),
+    );
     report.compare(
         format!("{joining}: bytes for each node"),
         Figure::Bytes(many.1),
@@ -59,7 +68,9 @@ fn joins(cluster: &Cluster, app: &AppId, count: usize, traffic: &Traffic) -> Res
             .collect();
         start.wait();
         let started = Instant::now();
-        callers.into_iter().try_for_each(|caller| caller.join().expect("a join does not panic").map(drop))?;
+        callers
+            .into_iter()
+            .try_for_each(|caller| caller.join().expect("a join does not panic").map(drop))?;
         views.wait_until_all(|file| {
             std::fs::read_to_string(file).is_ok_and(|it| it.lines().count() == count)
         })?;
@@ -75,7 +86,9 @@ fn joins(cluster: &Cluster, app: &AppId, count: usize, traffic: &Traffic) -> Res
 fn flapping(cluster: &Cluster, app: &AppId, traffic: &Traffic, report: &mut Report) -> Result<()> {
     const TIME: Duration = Duration::from_secs(5);
     let (daemon, process) = (&cluster.daemons[1], idle_process()?);
-    let instance = join(daemon, app, &process)?.instance.context("a member has an instance")?;
+    let instance = join(daemon, app, &process)?
+        .instance
+        .context("a member has an instance")?;
     let (sent, started, mut flaps) = (traffic.bytes()?, Instant::now(), 0);
     while started.elapsed() < TIME {
         daemon.client.set_ready(app, &instance, flaps % 2 == 1)?;
@@ -83,7 +96,10 @@ fn flapping(cluster: &Cluster, app: &AppId, traffic: &Traffic, report: &mut Repo
     }
     let rate = Figure::Bytes((traffic.bytes()? - sent) / FOLLOWERS / TIME.as_secs());
     report.note(
-        format!("a member flaps {} times a second: bytes a second for each node", flaps / TIME.as_secs()),
+        format!(
+            "a member flaps {} times a second: bytes a second for each node",
+            flaps / TIME.as_secs()
+        ),
         rate,
     );
     Ok(())

@@ -27,7 +27,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let daemon = Daemon::start(binary, "")?;
     let percent = 100.0 * cpu_under_quota(binary, &daemon)?;
     let met = (percent - 25.0).abs() <= 2.0;
-    report.check("CPU quota of 25%", format!("{percent:.1}%"), "within 2 points", met);
+    report.check(
+        "CPU quota of 25%",
+        format!("{percent:.1}%"),
+        "within 2 points",
+        met,
+    );
 
     let mut check = |what: &str, shown: String, of_the_limit: f64| {
         report.check(what, shown, "within 15%", (of_the_limit - 1.0).abs() <= TOLERANCE);
@@ -39,7 +44,11 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     // On a thread, whose network namespace ends with it.
     let bytes = thread::scope(|scope| scope.spawn(|| egress_under_cap(binary)).join());
     let mbit = bytes.ok().context("the egress trial panicked")?? * 8.0 / 1e6;
-    check("egress cap of 20 Mbit/s", format!("{mbit:.2} Mbit/s of TCP payload"), mbit / 20.0);
+    check(
+        "egress cap of 20 Mbit/s",
+        format!("{mbit:.2} Mbit/s of TCP payload"),
+        mbit / 20.0,
+    );
     Ok(())
 }
 
@@ -51,10 +60,16 @@ fn cpu_under_quota(binary: &Path, daemon: &Daemon) -> Result<f64> {
 /// Weights matter only between processes that want the same CPU.
 fn cpu_by_weight(binary: &Path, daemon: &Daemon) -> Result<f64> {
     let allowed = sched_getaffinity(Pid::from_raw(0))?;
-    let cpu =
-        (0..CpuSet::count()).rfind(|cpu| allowed.is_set(*cpu) == Ok(true)).context("no CPU")?.to_string();
+    let cpu = (0..CpuSet::count())
+        .rfind(|cpu| allowed.is_set(*cpu) == Ok(true))
+        .context("no CPU")?
+        .to_string();
     let spinner = |weight| {
-        Container::start(binary, daemon, &["--cpu-weight", weight, "taskset", "-c", &cpu, "sh", "-c", SPIN])
+        Container::start(
+            binary,
+            daemon,
+            &["--cpu-weight", weight, "taskset", "-c", &cpu, "sh", "-c", SPIN],
+        )
     };
     let (light, heavy) = (spinner("100")?, spinner("300")?);
     per_second(|| Ok([light.cpu_seconds()?, heavy.cpu_seconds()?])).map(|[light, heavy]| heavy / light)
@@ -63,7 +78,16 @@ fn cpu_by_weight(binary: &Path, daemon: &Daemon) -> Result<f64> {
 fn disk_under_cap(binary: &Path, daemon: &Daemon) -> Result<f64> {
     let disk = LoopDisk::attach(&daemon.scratch.path().join("disk"))?;
     let write = "while dd if=/dev/zero of=$0 bs=256k count=256 oflag=direct; do :; done";
-    let arguments = ["--disk-device", &disk.0, "--disk-write-bps", "10MiB/s", "sh", "-c", write, &disk.0];
+    let arguments = [
+        "--disk-device",
+        &disk.0,
+        "--disk-write-bps",
+        "10MiB/s",
+        "sh",
+        "-c",
+        write,
+        &disk.0,
+    ];
     let _writer = Container::start(binary, daemon, &arguments)?;
     per_second(|| Ok([disk.bytes_written()?])).map(|[bytes]| bytes)
 }
@@ -74,7 +98,10 @@ fn egress_under_cap(binary: &Path) -> Result<f64> {
     let daemon = Daemon::start(binary, "[resources]\nnetwork = true\ninterface = \"lo\"")?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
-    let send = format!("exec cat /dev/zero > /dev/tcp/127.0.0.1/{}", listener.local_addr()?.port());
+    let send = format!(
+        "exec cat /dev/zero > /dev/tcp/127.0.0.1/{}",
+        listener.local_addr()?.port()
+    );
     let received = AtomicU64::new(0);
     thread::scope(|scope| {
         let _sender = Container::start(binary, &daemon, &["--egress", "20mbit", "bash", "-c", &send])?;
@@ -98,7 +125,9 @@ fn per_second<const N: usize>(counters: impl Fn() -> Result<[f64; N]>) -> Result
     let (before, started) = (counters()?, Instant::now());
     thread::sleep(WINDOW);
     let (after, seconds) = (counters()?, started.elapsed().as_secs_f64());
-    Ok(std::array::from_fn(|index| (after[index] - before[index]) / seconds))
+    Ok(std::array::from_fn(|index| {
+        (after[index] - before[index]) / seconds
+    }))
 }
 
 /// A detached container, which is killed when this is dropped.
@@ -110,9 +139,17 @@ struct Container<'a> {
 impl<'a> Container<'a> {
     fn start(binary: &Path, daemon: &'a Daemon, arguments: &[&str]) -> Result<Self> {
         let mut command = Command::new(binary);
-        let id =
-            rig::output_of(command.arg("--dir").arg(&daemon.dir).args(["run", "--detach"]).args(arguments))?;
-        Ok(Self { daemon, info: daemon.client.get(&format!("/v1/containers/{id}"))? })
+        let id = rig::output_of(
+            command
+                .arg("--dir")
+                .arg(&daemon.dir)
+                .args(["run", "--detach"])
+                .args(arguments),
+        )?;
+        Ok(Self {
+            daemon,
+            info: daemon.client.get(&format!("/v1/containers/{id}"))?,
+        })
     }
 
     fn cpu_seconds(&self) -> Result<f64> {
@@ -122,9 +159,16 @@ impl<'a> Container<'a> {
 
 impl Drop for Container<'_> {
     fn drop(&mut self) {
-        let (path, now) =
-            (format!("/v1/containers/{}/stop", self.info.id), StopContainer { grace_seconds: Some(0) });
-        self.daemon.client.call::<ContainerInfo>(Method::Post, &path, &now).ok();
+        let (path, now) = (
+            format!("/v1/containers/{}/stop", self.info.id),
+            StopContainer {
+                grace_seconds: Some(0),
+            },
+        );
+        self.daemon
+            .client
+            .call::<ContainerInfo>(Method::Post, &path, &now)
+            .ok();
     }
 }
 
@@ -139,7 +183,11 @@ impl LoopDisk {
 
     fn bytes_written(&self) -> Result<f64> {
         let counters = fs::read_to_string(format!("{}/stat", self.0.replace("/dev/", "/sys/block/")))?;
-        let sectors: f64 = counters.split_whitespace().nth(6).context("the disk has no counters")?.parse()?;
+        let sectors: f64 = counters
+            .split_whitespace()
+            .nth(6)
+            .context("the disk has no counters")?
+            .parse()?;
         Ok(sectors * 512.0)
     }
 }

@@ -57,7 +57,11 @@ struct Load {
 
 /// From one container to several pages, changing with each version.
 fn version(number: u64) -> Version {
-    Version::new(number, 1 + (number * 7 % 23) as usize, (number * 7919 % 40_000) as usize)
+    Version::new(
+        number,
+        1 + (number * 7 % 23) as usize,
+        (number * 7919 % 40_000) as usize,
+    )
 }
 
 fn fault(what: &str) -> io::Error {
@@ -135,7 +139,9 @@ impl Load {
     }
 
     fn publish(&self, client: &Client, app: &AppId, number: u64) -> io::Result<()> {
-        client.publish(app, version(number).document.as_bytes(), None).map_err(io::Error::other)?;
+        client
+            .publish(app, version(number).document.as_bytes(), None)
+            .map_err(io::Error::other)?;
         self.acknowledged.store(number, SeqCst);
         Ok(())
     }
@@ -165,8 +171,9 @@ impl Load {
     }
 
     fn list(&self) -> io::Result<()> {
-        let mut names =
-            fs::read_dir(&self.view)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        let mut names = fs::read_dir(&self.view)?
+            .map(|entry| Ok(entry?.file_name()))
+            .collect::<io::Result<Vec<_>>>()?;
         names.sort();
         // The first release lacks these, so an upgrade from it adds them. None may be doubled.
         for added in ["etc-hosts", "members", "self"] {

@@ -30,7 +30,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-
 use report::Report;
 
 /// Takes the daemon's binary, and adds its rows.
@@ -103,7 +102,9 @@ fn main() -> Result<()> {
                     benchmark(&binary, &mut report)?;
                 }
             }
-            json.map_or(Ok(()), |path| Ok(std::fs::write(path, serde_json::to_vec_pretty(&report)?)?))
+            json.map_or(Ok(()), |path| {
+                Ok(std::fs::write(path, serde_json::to_vec_pretty(&report)?)?)
+            })
         }
         Command::Compare { baseline, binary } => {
             let binary = binary.map_or_else(default_binary, Ok)?;

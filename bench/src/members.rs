@@ -28,7 +28,9 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         daemon.client.join(&app, &join)?;
         Ok(process)
     };
-    let _others = (0..OTHER_MEMBERS).map(|_| start_member()).collect::<Result<Vec<_>>>()?;
+    let _others = (0..OTHER_MEMBERS)
+        .map(|_| start_member())
+        .collect::<Result<Vec<_>>>()?;
 
     let death: Trial<'_> = Box::new(|| {
         let mut member = start_member()?;
@@ -41,9 +43,16 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     });
     let samples = interleave(300, &mut [death])?.concat();
 
-    let (what, p50) =
-        (format!("a member's death to a watcher's read, among {OTHER_MEMBERS}"), percentile(&samples, 50));
-    report.check(format!("{what}, p50"), Figure::from(p50), "under 20 ms", p50 < TARGET);
+    let (what, p50) = (
+        format!("a member's death to a watcher's read, among {OTHER_MEMBERS}"),
+        percentile(&samples, 50),
+    );
+    report.check(
+        format!("{what}, p50"),
+        Figure::from(p50),
+        "under 20 ms",
+        p50 < TARGET,
+    );
     report.note(format!("{what}, p99"), Figure::from(percentile(&samples, 99)));
     Ok(())
 }

@@ -30,12 +30,22 @@ type Mischief = fn(&Neighbour, u64) -> Result<Vec<std::os::fd::OwnedFd>>;
 const MISCHIEFS: [(&str, u64, Mischief); 4] = [
     ("pins every version of 256 KiB", 1200, |neighbour, round| {
         neighbour.publish(round, 256 << 10)?;
-        Ok(vec![File::open(neighbour.view.path().join("service.json"))?.into()])
+        Ok(vec![
+            File::open(neighbour.view.path().join("service.json"))?.into(),
+        ])
     }),
-    ("looks up 2 million missing names", 2_000_000, |neighbour, round| {
-        neighbour.view.path().join(format!("missing-{round}")).try_exists()?;
-        Ok(Vec::new())
-    }),
+    (
+        "looks up 2 million missing names",
+        2_000_000,
+        |neighbour, round| {
+            neighbour
+                .view
+                .path()
+                .join(format!("missing-{round}"))
+                .try_exists()?;
+            Ok(Vec::new())
+        },
+    ),
     ("publishes in a tight loop", 1000, |neighbour, round| {
         neighbour.publish(round, 64 << 10).map(|()| Vec::new())
     }),
@@ -57,7 +67,11 @@ impl Neighbour {
     fn publish(&self, number: u64, size: usize) -> Result<()> {
         Ok(self
             .client
-            .publish(&self.app, Version::new(number, 10, size).document.as_bytes(), None)
+            .publish(
+                &self.app,
+                Version::new(number, 10, size).document.as_bytes(),
+                None,
+            )
             .map(drop)?)
     }
 }
@@ -66,11 +80,22 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, 16_384, 16_384)?;
     for (what, head_start, mischief) in MISCHIEFS {
         let (daemon, quiet, app) = (Daemon::start(binary, "")?, "quiet".parse()?, "noisy".parse()?);
-        let (client, socket) = (Client::new(&daemon.dir), daemon.dir.join(yarn_sysfs_client::SOCKET_NAME));
-        let (neighbour, view) =
-            (Neighbour { client, view: daemon.view(&app)?, app, socket }, daemon.view(&quiet)?);
-        let mut trials =
-            [publish::ours(&daemon.client, &quiet, view.path(), |number| Version::sized(number, 4 << 10))?];
+        let (client, socket) = (
+            Client::new(&daemon.dir),
+            daemon.dir.join(yarn_sysfs_client::SOCKET_NAME),
+        );
+        let (neighbour, view) = (
+            Neighbour {
+                client,
+                view: daemon.view(&app)?,
+                app,
+                socket,
+            },
+            daemon.view(&quiet)?,
+        );
+        let mut trials = [publish::ours(&daemon.client, &quiet, view.path(), |number| {
+            Version::sized(number, 4 << 10)
+        })?];
         let mut median = || interleave(300, &mut trials).map(|samples| percentile(&samples[0], 50));
         let alone = median()?;
 
@@ -79,13 +104,25 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         (1..=head_start).try_for_each(&mut misbehave)?;
         let is_over = AtomicBool::new(false);
         let (beside, memory) = thread::scope(|scope| {
-            let noise = scope
-                .spawn(|| (head_start + 1..).take_while(|_| !is_over.load(SeqCst)).try_for_each(misbehave));
+            let noise = scope.spawn(|| {
+                (head_start + 1..)
+                    .take_while(|_| !is_over.load(SeqCst))
+                    .try_for_each(misbehave)
+            });
             let measured = (median(), daemon.memory());
             is_over.store(true, SeqCst);
-            noise.join().expect("the neighbour does not panic").map(|()| measured)
+            noise
+                .join()
+                .expect("the neighbour does not panic")
+                .map(|()| measured)
         })?;
-        report.compare(format!("publish, p50, while a neighbour {what}"), beside?, "alone", alone, None);
+        report.compare(
+            format!("publish, p50, while a neighbour {what}"),
+            beside?,
+            "alone",
+            alone,
+            None,
+        );
         report.note(format!("PSS while a neighbour {what}"), Figure::Bytes(memory?));
     }
     Ok(())

@@ -15,7 +15,11 @@ const WATCHES: u64 = 500;
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let (daemon, apps): (_, [AppId; 2]) = (Daemon::start(binary, "")?, ["grown".parse()?, "same".parse()?]);
-    let publish = |app, number| daemon.client.publish(app, small_version(number).document.as_bytes(), None);
+    let publish = |app, number| {
+        daemon
+            .client
+            .publish(app, small_version(number).document.as_bytes(), None)
+    };
     let watch = |inotify: &Inotify, app: &AppId| {
         let file = daemon.dir.join(format!("fs/apps/{app}/sysfs/service.json"));
         inotify.watches().add(file, WatchMask::CLOSE_WRITE)
@@ -52,6 +56,9 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let heard = rig::wait_until("the oldest watch", || {
         oldest.read_events(&mut buffer).ok().map(|_| started.elapsed())
     })?;
-    report.note("the oldest of those watches hears after", crate::report::Figure::Time(heard));
+    report.note(
+        "the oldest of those watches hears after",
+        crate::report::Figure::Time(heard),
+    );
     Ok(())
 }

@@ -28,7 +28,11 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
 
 /// The same, while jobs of the usual priority keep every core busy.
 pub fn under_load(binary: &Path, report: &mut Report) -> Result<()> {
-    let spin = |_| Ok(Process(Command::new("sh").args(["-c", "while :; do :; done"]).spawn()?));
+    let spin = |_| {
+        Ok(Process(
+            Command::new("sh").args(["-c", "while :; do :; done"]).spawn()?,
+        ))
+    };
     let _jobs = (0..2 * rig::cores()?).map(spin).collect::<Result<Vec<_>>>()?;
     measure(binary, report, ", every core busy")
 }
@@ -43,28 +47,43 @@ fn measure(binary: &Path, report: &mut Report, condition: &str) -> Result<()> {
         ours(&daemon.client, &app, view.path(), version)?,
         address(&daemon.client, &addressed, address_view.path())?,
         renames(renamed.path())?,
-        trial(watch(swapped.path(), "..data", "service.json")?, version, |number, files| {
-            swap_symlink(swapped.path(), number, files)
-        }),
+        trial(
+            watch(swapped.path(), "..data", "service.json")?,
+            version,
+            |number, files| swap_symlink(swapped.path(), number, files),
+        ),
     ];
-    let etcd = Etcd::start().inspect_err(|error| report.note("etcd", format!("not run: {error:#}"))).ok();
+    let etcd = Etcd::start()
+        .inspect_err(|error| report.note("etcd", format!("not run: {error:#}")))
+        .ok();
     if let Some(etcd) = &etcd {
         let (mut document, arrivals) = etcd.key("service.json")?;
-        trials.push(trial(arrivals, version, move |_, files| document.put(&files.document)));
+        trials.push(trial(arrivals, version, move |_, files| {
+            document.put(&files.document)
+        }));
         let (mut address, arrivals) = etcd.key("am")?;
-        trials
-            .push(trial(arrivals, version, move |number, _| address.put(&format!("{}:7000", host(number)))));
+        trials.push(trial(arrivals, version, move |number, _| {
+            address.put(&format!("{}:7000", host(number)))
+        }));
     }
     let samples = interleave(if is_quiet { 2000 } else { 1000 }, &mut trials)?;
     // What is measured, our trial, the peer, its trial, and the target.
     let rows = [
         ("publish", 0, "etcd", 4, Some(1.0)),
-        ("one address", 1, "etcd", 5, Some(if is_quiet { 0.6 } else { 1.0 })),
+        (
+            "one address",
+            1,
+            "etcd",
+            5,
+            Some(if is_quiet { 0.6 } else { 1.0 }),
+        ),
         ("publish", 0, "tmpfs", 2, is_quiet.then_some(3.0)),
         ("publish", 0, "symlink swap", 3, None),
     ];
     for (what, ours, peer, theirs, target) in rows.into_iter().take(if is_quiet { 4 } else { 3 }) {
-        let Some(theirs) = samples.get(theirs) else { continue };
+        let Some(theirs) = samples.get(theirs) else {
+            continue;
+        };
         for percent in [50, 99] {
             let what = format!("{what} to a watcher's read{condition}, p{percent}");
             report.compare(
@@ -85,10 +104,18 @@ fn host(number: u64) -> String {
 
 fn address<'a>(client: &'a Client, app: &'a AppId, view: &Path) -> Result<Trial<'a>> {
     let name = "am".parse()?;
-    Ok(trial(watch(&view.join("addresses"), "am", "am")?, small_version, move |number, _| {
-        let address = SetAddress { host: host(number), port: 7000, ..SetAddress::default() };
-        Ok(client.set_address(app, &name, &address).map(drop)?)
-    }))
+    Ok(trial(
+        watch(&view.join("addresses"), "am", "am")?,
+        small_version,
+        move |number, _| {
+            let address = SetAddress {
+                host: host(number),
+                port: 7000,
+                ..SetAddress::default()
+            };
+            Ok(client.set_address(app, &name, &address).map(drop)?)
+        },
+    ))
 }
 
 pub fn small_version(number: u64) -> Version {
@@ -97,9 +124,11 @@ pub fn small_version(number: u64) -> Version {
 
 /// The same files, each written and renamed into `dir`.
 pub fn renames(dir: &Path) -> Result<Trial<'_>> {
-    Ok(trial(watch(dir, "service.json", "service.json")?, small_version, |_, files| {
-        write_and_rename(dir, files)
-    }))
+    Ok(trial(
+        watch(dir, "service.json", "service.json")?,
+        small_version,
+        |_, files| write_and_rename(dir, files),
+    ))
 }
 
 pub fn ours<'a>(
@@ -108,9 +137,11 @@ pub fn ours<'a>(
     view: &Path,
     version: impl Fn(u64) -> Version + 'a,
 ) -> Result<Trial<'a>> {
-    Ok(trial(watch(view, "service.json", "service.json")?, version, |_, files| {
-        Ok(client.publish(app, files.document.as_bytes(), None).map(drop)?)
-    }))
+    Ok(trial(
+        watch(view, "service.json", "service.json")?,
+        version,
+        |_, files| Ok(client.publish(app, files.document.as_bytes(), None).map(drop)?),
+    ))
 }
 
 fn trial<'a>(
@@ -126,8 +157,9 @@ fn trial<'a>(
         let started = Instant::now();
         publish(number, &files)?;
         loop {
-            let (read, at) =
-                arrivals.recv_timeout(Duration::from_secs(30)).context("the watcher heard nothing")?;
+            let (read, at) = arrivals
+                .recv_timeout(Duration::from_secs(30))
+                .context("the watcher heard nothing")?;
             if read == Some(number) {
                 return Ok(at - started);
             }
@@ -138,7 +170,9 @@ fn trial<'a>(
 /// Reads `file` on each event for `name` that the client library would act on.
 fn watch(dir: &Path, name: &'static str, file: &str) -> Result<Arrivals> {
     let mut inotify = Inotify::init()?;
-    inotify.watches().add(dir, WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO)?;
+    inotify
+        .watches()
+        .add(dir, WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO)?;
     let ((arrived, arrivals), path) = (mpsc::channel(), dir.join(file));
     thread::spawn(move || -> Result<()> {
         let mut buffer = [0; 4096];

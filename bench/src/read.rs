@@ -33,8 +33,10 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         if let (Ok(lxcfs), 4096) = (&lxcfs, size) {
             trials.push(file(lxcfs.meminfo.clone(), batch / 10));
         }
-        let medians: Vec<_> =
-            interleave(100, &mut trials)?.iter().map(|samples| percentile(samples, 50)).collect();
+        let medians: Vec<_> = interleave(100, &mut trials)?
+            .iter()
+            .map(|samples| percentile(samples, 50))
+            .collect();
         let what = format!("warm read, {label}");
         report.compare(&what, medians[0], "tmpfs", medians[1], Some(1.3));
         report.compare(&what, medians[0], "HTTP on loopback", medians[2], None);
@@ -48,7 +50,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         let before = rig::proc_figure(server, "io", "syscr:")?;
         file(ours, 1000)()?;
         let requests = rig::proc_figure(server, "io", "syscr:")? - before;
-        report.check(format!("requests for 1,000 warm reads, {label}"), requests, "none", requests == 0);
+        report.check(
+            format!("requests for 1,000 warm reads, {label}"),
+            requests,
+            "none",
+            requests == 0,
+        );
     }
     if let Err(error) = lxcfs {
         report.note("lxcfs", format!("not run: {error}"));
@@ -76,13 +83,19 @@ pub fn file(path: PathBuf, batch: u32) -> Trial<'static> {
 
 /// The best case for HTTP: a kept connection, and a server that only copies a prepared reply.
 fn http(document: String, batch: u32) -> Result<Trial<'static>> {
-    let reply = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{document}", document.len());
+    let reply = format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{document}",
+        document.len()
+    );
     let (listener, length) = (TcpListener::bind("127.0.0.1:0")?, reply.len());
     let mut client = TcpStream::connect(listener.local_addr()?)?;
     let server = listener.accept()?.0;
     client.set_nodelay(true).and_then(|()| server.set_nodelay(true))?;
     std::thread::spawn(move || {
-        let mut requests = BufReader::new(&server).lines().map_while(Result::ok).filter(String::is_empty);
+        let mut requests = BufReader::new(&server)
+            .lines()
+            .map_while(Result::ok)
+            .filter(String::is_empty);
         requests.try_for_each(|_| (&server).write_all(reply.as_bytes()))
     });
     Ok(timed(batch, move |buffer| {
@@ -106,10 +119,18 @@ impl Lxcfs {
         // It keeps its working files in /run.
         let mut command = Command::new("sh");
         let script = r#"mount -t tmpfs run /run && exec lxcfs -f "$1""#;
-        command.args(["-c", script, "sh"]).arg(&mount).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(["-c", script, "sh"])
+            .arg(&mount)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         Command::new("lxcfs").arg("--version").output()?;
         let (process, meminfo) = (Process(command.spawn()?), mount.join("proc/meminfo"));
         rig::wait_until("lxcfs", || meminfo.exists().then_some(()))?;
-        Ok(Self { _process: process, meminfo, _dir: dir })
+        Ok(Self {
+            _process: process,
+            meminfo,
+            _dir: dir,
+        })
     }
 }

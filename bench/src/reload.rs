@@ -34,14 +34,24 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
             if states.eq(vec![AuxServiceState::Running; count]) {
                 return Ok(started.elapsed());
             }
-            watcher.wait(started + Duration::from_secs(30)).with_context(|| format!("{status:?}"))?;
+            watcher
+                .wait(started + Duration::from_secs(30))
+                .with_context(|| format!("{status:?}"))?;
         }
     };
     let add: Trial<'_> = Box::new(|| edit(0).and_then(|_| edit(1)));
     let samples = interleave(200, &mut [add])?.concat();
 
-    let (what, p50) = ("manifest edit to a running in-process service", percentile(&samples, 50));
-    report.check(format!("{what}, p50"), Figure::from(p50), "under 250 ms", p50 < TARGET);
+    let (what, p50) = (
+        "manifest edit to a running in-process service",
+        percentile(&samples, 50),
+    );
+    report.check(
+        format!("{what}, p50"),
+        Figure::from(p50),
+        "under 250 ms",
+        p50 < TARGET,
+    );
     report.note(format!("{what}, p99"), Figure::from(percentile(&samples, 99)));
     Ok(())
 }

@@ -93,7 +93,10 @@ fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
         let time = started.elapsed();
         thread::sleep(REST / 4);
         let (leader_cpu, sent) = (leader.cpu_time()? - cpu, traffic.bytes()? - sent);
-        anyhow::ensure!(views.all_hold(document.as_bytes()), "a node shows another document");
+        anyhow::ensure!(
+            views.all_hold(document.as_bytes()),
+            "a node shows another document"
+        );
         // The first round sends the whole document.
         if number > 0 {
             bytes.push(sent / FOLLOWERS);
@@ -106,5 +109,11 @@ fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
     }
     bytes.sort_unstable();
     let [time, leader_cpu, local_publish, local_cpu] = times.map(|samples| percentile(&samples, 50));
-    Ok(Cost { time, bytes: bytes[bytes.len() / 2], leader_cpu, local_publish, local_cpu })
+    Ok(Cost {
+        time,
+        bytes: bytes[bytes.len() / 2],
+        leader_cpu,
+        local_publish,
+        local_cpu,
+    })
 }

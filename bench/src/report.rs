@@ -72,7 +72,9 @@ impl Report {
             ours: ours.to_string(),
             beside: format!("{peer}: {theirs}"),
             ratio: Some(ratio),
-            target: at_most.map(|limit| format!("at most {limit}×")).unwrap_or_default(),
+            target: at_most
+                .map(|limit| format!("at most {limit}×"))
+                .unwrap_or_default(),
             met: at_most.map(|limit| ratio <= limit),
         });
     }
@@ -80,13 +82,27 @@ impl Report {
     /// A figure with a target of its own.
     pub fn check(&mut self, what: impl Display, ours: impl Display, target: impl Display, met: bool) {
         let (what, ours, target) = (what.to_string(), ours.to_string(), target.to_string());
-        self.push(Row { what, ours, beside: String::new(), ratio: None, target, met: Some(met) });
+        self.push(Row {
+            what,
+            ours,
+            beside: String::new(),
+            ratio: None,
+            target,
+            met: Some(met),
+        });
     }
 
     /// A figure with no target, or the reason why there is no figure.
     pub fn note(&mut self, what: impl Display, ours: impl Display) {
         let (what, ours) = (what.to_string(), ours.to_string());
-        self.push(Row { what, ours, beside: String::new(), ratio: None, target: String::new(), met: None });
+        self.push(Row {
+            what,
+            ours,
+            beside: String::new(),
+            ratio: None,
+            target: String::new(),
+            met: None,
+        });
     }
 
     fn push(&mut self, row: Row) {
@@ -97,8 +113,13 @@ impl Report {
             .ratio
             .map(|ratio| format!("{ratio:.0$}×", if ratio < 0.01 { 4 } else { 2 }))
             .unwrap_or_default();
-        let verdict = row.met.map_or("", |met| if met { ": met" } else { ": **missed**" });
-        println!("| {} | {} | {} | {ratio} | {}{verdict} |", row.what, row.ours, row.beside, row.target);
+        let verdict = row
+            .met
+            .map_or("", |met| if met { ": met" } else { ": **missed**" });
+        println!(
+            "| {} | {} | {} | {ratio} | {}{verdict} |",
+            row.what, row.ours, row.beside, row.target
+        );
         self.rows.push(row);
     }
 }
@@ -106,7 +127,10 @@ impl Report {
 pub fn percentile(samples: &[Duration], percent: usize) -> Duration {
     let mut sorted = samples.to_vec();
     sorted.sort_unstable();
-    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or_default()
+    sorted
+        .get((sorted.len() * percent).div_ceil(100).saturating_sub(1))
+        .copied()
+        .unwrap_or_default()
 }
 
 pub type Trial<'a> = Box<dyn FnMut() -> anyhow::Result<Duration> + 'a>;

@@ -17,9 +17,18 @@ use yarn_sysfs_client::{AppId, Client};
 /// Call it before starting a thread.
 pub fn enter_private_namespaces() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET).context("the benchmark needs root")?;
-    mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
+    mount(
+        None::<&str>,
+        "/",
+        None::<&str>,
+        MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+        None::<&str>,
+    )?;
     ensure!(
-        Command::new("ip").args(["link", "set", "lo", "up"]).status()?.success(),
+        Command::new("ip")
+            .args(["link", "set", "lo", "up"])
+            .status()?
+            .success(),
         "cannot bring up loopback"
     );
     Ok(())
@@ -49,8 +58,14 @@ pub fn cores() -> Result<u32> {
 
 /// Runs a command that must succeed, and returns what it printed.
 pub fn output_of(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
@@ -59,7 +74,9 @@ pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
-        signal(self.0.id(), Signal::SIGTERM).and_then(|()| signal(self.0.id(), Signal::SIGCONT)).ok();
+        signal(self.0.id(), Signal::SIGTERM)
+            .and_then(|()| signal(self.0.id(), Signal::SIGCONT))
+            .ok();
         self.0.wait().ok();
     }
 }
@@ -74,14 +91,26 @@ pub struct Mount(TempDir);
 impl Mount {
     pub fn tmpfs() -> Result<Self> {
         let dir = scratch()?;
-        mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), None::<&str>)?;
+        mount(
+            Some("tmpfs"),
+            dir.path(),
+            Some("tmpfs"),
+            MsFlags::empty(),
+            None::<&str>,
+        )?;
         Ok(Self(dir))
     }
 
     /// As a container has its view.
     pub fn bind(source: &Path) -> Result<Self> {
         let dir = scratch()?;
-        mount(Some(source), dir.path(), None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+        mount(
+            Some(source),
+            dir.path(),
+            None::<&str>,
+            MsFlags::MS_BIND,
+            None::<&str>,
+        )?;
         Ok(Self(dir))
     }
 
@@ -116,15 +145,30 @@ impl Daemon {
 
     pub fn start_in(scratch: TempDir, binary: &Path, config: &str) -> Result<Self> {
         fs::write(scratch.path().join("config.toml"), config)?;
-        let (dir, process) = (scratch.path().join("d"), Some(Self::spawn(scratch.path(), binary)?));
-        Ok(Self { process, binary: binary.into(), client: Client::new(&dir), dir, scratch })
+        let (dir, process) = (
+            scratch.path().join("d"),
+            Some(Self::spawn(scratch.path(), binary)?),
+        );
+        Ok(Self {
+            process,
+            binary: binary.into(),
+            client: Client::new(&dir),
+            dir,
+            scratch,
+        })
     }
 
     /// Returns once it answers.
     fn spawn(scratch: &Path, binary: &Path) -> Result<Process> {
         let [dir, config, log] = ["d", "config.toml", "log"].map(|name| scratch.join(name));
         let mut command = Command::new(binary);
-        command.arg("daemon").arg("--dir").arg(&dir).arg("--config").arg(config).stderr(File::create(&log)?);
+        command
+            .arg("daemon")
+            .arg("--dir")
+            .arg(&dir)
+            .arg("--config")
+            .arg(config)
+            .stderr(File::create(&log)?);
         let (process, client) = (Process(command.spawn()?), Client::new(&dir));
         wait_until("the daemon", || client.handshake().ok())
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
@@ -151,12 +195,22 @@ impl Daemon {
     }
 
     pub fn pids(&self) -> Result<Vec<u32>> {
-        Ok(self.client.status()?.processes.iter().map(|process| process.pid).collect())
+        Ok(self
+            .client
+            .status()?
+            .processes
+            .iter()
+            .map(|process| process.pid)
+            .collect())
     }
 
     pub fn pid(&self, role: &str) -> Result<u32> {
         let processes = self.client.status()?.processes;
-        Ok(processes.iter().find(|process| process.role == role).context("no such process")?.pid)
+        Ok(processes
+            .iter()
+            .find(|process| process.role == role)
+            .context("no such process")?
+            .pid)
     }
 
     /// In bytes: the PSS of every process, and the shared memory of the tree, which no process maps.
@@ -184,8 +238,9 @@ impl Daemon {
 /// The first number on the line of a file in /proc that starts with `label`.
 pub fn proc_figure(pid: u32, file: &str, label: &str) -> Result<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}"))?;
-    let figure =
-        text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
+    let figure = text
+        .lines()
+        .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
     figure.with_context(|| format!("/proc/{pid}/{file} has no {label}"))
 }
 
@@ -198,10 +253,14 @@ pub fn pss(pid: u32) -> Result<u64> {
 }
 
 pub fn cpu_time(pid: u32) -> Result<Duration> {
-    Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?.into())
+    Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid as i32))?
+        .now()?
+        .into())
 }
 
 /// The last release's binary, which `bench/run` builds.
 pub fn released() -> Result<PathBuf> {
-    Ok(std::env::var_os("YARN_SYSFS_RELEASED").context("YARN_SYSFS_RELEASED names no binary")?.into())
+    Ok(std::env::var_os("YARN_SYSFS_RELEASED")
+        .context("YARN_SYSFS_RELEASED names no binary")?
+        .into())
 }

@@ -60,7 +60,10 @@ pub fn applications(binary: &Path, report: &mut Report) -> Result<()> {
     for (label, apps, daemon) in [("100", 100, &small), ("1,000", 1000, &large)] {
         let memory = daemon.unreclaimable_memory()?;
         let budget = rig::IDLE_MEMORY_TARGET + apps * DOCUMENT_BYTES as u64 * 3 / 2;
-        report.note(format!("PSS, {label} applications of 64 KiB"), Figure::Bytes(daemon.memory()?));
+        report.note(
+            format!("PSS, {label} applications of 64 KiB"),
+            Figure::Bytes(daemon.memory()?),
+        );
         let what = format!("unreclaimable memory, {label} applications of 64 KiB");
         report.check(
             what,
@@ -75,17 +78,36 @@ pub fn applications(binary: &Path, report: &mut Report) -> Result<()> {
 pub fn containers(binary: &Path, report: &mut Report) -> Result<()> {
     let daemons = [node_with(binary, 0)?, node_with(binary, 0)?];
     let [at_500, at_5000] = latencies([&daemons[0], &daemons[1]], [(500, 0), (5000, 0)], 200)?;
-    report.compare("publish of 5,000 containers, p50", at_5000, "of 500", at_500, Some(10.0));
+    report.compare(
+        "publish of 5,000 containers, p50",
+        at_5000,
+        "of 500",
+        at_500,
+        Some(10.0),
+    );
     // One small service fits in the heap's slack, and would add nothing.
     let growth = |daemon: &Daemon, containers| {
-        let (before, document) = (daemon.unreclaimable_memory()?, Version::new(0, containers, 0).document);
+        let (before, document) = (
+            daemon.unreclaimable_memory()?,
+            Version::new(0, containers, 0).document,
+        );
         for index in 1..=SERVICES {
-            daemon.client.publish(&format!("app{index}").parse()?, document.as_bytes(), None)?;
+            daemon
+                .client
+                .publish(&format!("app{index}").parse()?, document.as_bytes(), None)?;
         }
-        anyhow::Ok(Figure::Bytes(daemon.unreclaimable_memory()?.saturating_sub(before) / SERVICES))
+        anyhow::Ok(Figure::Bytes(
+            daemon.unreclaimable_memory()?.saturating_sub(before) / SERVICES,
+        ))
     };
     let [small, large] = [growth(&daemons[0], 500)?, growth(&daemons[1], 5000)?];
-    report.compare("memory for each service of 5,000 containers", large, "of 500", small, Some(10.0));
+    report.compare(
+        "memory for each service of 5,000 containers",
+        large,
+        "of 500",
+        small,
+        Some(10.0),
+    );
     Ok(())
 }
 
@@ -93,8 +115,9 @@ pub fn containers(binary: &Path, report: &mut Report) -> Result<()> {
 pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
     let released =
         rig::released().inspect_err(|error| report.note("start beside 0.1.0", format!("not run: {error:#}")));
-    let sizes =
-        [(binary, 1000), (binary, 10_000)].into_iter().chain(released.iter().map(|it| (&**it, 10_000)));
+    let sizes = [(binary, 1000), (binary, 10_000)]
+        .into_iter()
+        .chain(released.iter().map(|it| (&**it, 10_000)));
     let start = |(binary, apps)| node_of(binary, apps, 4 << 10).map(|daemon| (daemon, apps));
     let mut daemons = sizes.map(start).collect::<Result<Vec<_>>>()?;
     fn node_file(daemon: &Daemon, index: u64) -> std::io::Result<String> {
@@ -116,7 +139,13 @@ pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
     };
     let changes = interleave(3, &mut [both_ways(&daemons[0]), both_ways(&daemons[1])])?;
     let [small, large] = [0, 1].map(|side| percentile(&changes[side], 50));
-    report.compare("a node-wide change, 10,000 applications", large, "1,000", small, Some(10.0));
+    report.compare(
+        "a node-wide change, 10,000 applications",
+        large,
+        "1,000",
+        small,
+        Some(10.0),
+    );
 
     let mut restarts: Vec<_> = daemons
         .iter_mut()
@@ -128,10 +157,16 @@ pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
             })
         })
         .collect();
-    let starts: Vec<_> = interleave(3, &mut restarts)?.iter().map(|times| percentile(times, 50)).collect();
+    let starts: Vec<_> = interleave(3, &mut restarts)?
+        .iter()
+        .map(|times| percentile(times, 50))
+        .collect();
     let what = "a cold start, 10,000 applications";
     report.compare(what, starts[1], "1,000", starts[0], Some(10.0));
-    starts.get(2).into_iter().for_each(|old| report.compare(what, starts[1], "0.1.0", *old, Some(0.33)));
+    starts
+        .get(2)
+        .into_iter()
+        .for_each(|old| report.compare(what, starts[1], "0.1.0", *old, Some(0.33)));
     Ok(())
 }
 
@@ -142,8 +177,11 @@ pub fn recovery(binary: &Path, report: &mut Report) -> Result<()> {
         let is_over = &AtomicBool::new(false);
         let [reader, publisher] = thread::scope(|scope| {
             // A missing name is never cached, so each look needs the server.
-            let reader = scope
-                .spawn(|| longest(is_over, |_| Ok(view.path().join("missing").try_exists().map(drop)?)));
+            let reader = scope.spawn(|| {
+                longest(is_over, |_| {
+                    Ok(view.path().join("missing").try_exists().map(drop)?)
+                })
+            });
             let publish = |number| {
                 Ok(client
                     .publish(&app, Version::sized(number, 4 << 10).document.as_bytes(), None)
@@ -160,7 +198,12 @@ pub fn recovery(binary: &Path, report: &mut Report) -> Result<()> {
         })?;
         for (caller, stall) in [("reader", reader?), ("publisher", publisher?)] {
             let what = format!("longest stall of a {caller}, 20 kills of the {role}, 1,000 applications");
-            report.check(what, Figure::Time(stall), "under 250 ms", stall < Duration::from_millis(250));
+            report.check(
+                what,
+                Figure::Time(stall),
+                "under 250 ms",
+                stall < Duration::from_millis(250),
+            );
         }
     }
     Ok(())

@@ -15,7 +15,9 @@ pub fn host(node: usize) -> Ipv4Addr {
 }
 
 pub fn app(number: usize) -> AppId {
-    format!("application_1700000000000_{:04}", number + 1).parse().expect("it is an id")
+    format!("application_1700000000000_{:04}", number + 1)
+        .parse()
+        .expect("it is an id")
 }
 
 #[derive(Clone, Copy)]
@@ -29,7 +31,11 @@ impl StandInYarn {
     /// It lasts as long as the process. The benchmark's network namespace has only loopback.
     pub fn start(nodes: usize, apps: usize) -> Result<Self> {
         let listener = TcpListener::bind("0.0.0.0:0")?;
-        let yarn = Self { port: listener.local_addr()?.port(), nodes, apps };
+        let yarn = Self {
+            port: listener.local_addr()?.port(),
+            nodes,
+            apps,
+        };
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 std::thread::spawn(move || yarn.serve(&stream));
@@ -46,7 +52,10 @@ impl StandInYarn {
             )
         };
         let servers = address("resourcemanager", Ipv4Addr::LOCALHOST) + &address("nodemanager", host(node));
-        Ok(std::fs::write(dir.join("yarn-site.xml"), format!("<configuration>{servers}</configuration>"))?)
+        Ok(std::fs::write(
+            dir.join("yarn-site.xml"),
+            format!("<configuration>{servers}</configuration>"),
+        )?)
     }
 
     fn serve(&self, mut stream: &TcpStream) -> Result<()> {

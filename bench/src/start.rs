@@ -43,10 +43,21 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let samples = interleave(ROUNDS, &mut trials)?;
     for ((case, target), ours) in cases.into_iter().zip(&samples[1..]) {
         let what = format!("run with CPU, memory and pids limits, {case}: p50");
-        report.compare(what, percentile(ours, 50), "runc run", percentile(&samples[0], 50), target);
+        report.compare(
+            what,
+            percentile(ours, 50),
+            "runc run",
+            percentile(&samples[0], 50),
+            target,
+        );
     }
     // A thread can have a mount namespace of its own.
-    match std::thread::scope(|scope| scope.spawn(|| beside_crun(binary)).join().expect("it does not panic")) {
+    match std::thread::scope(|scope| {
+        scope
+            .spawn(|| beside_crun(binary))
+            .join()
+            .expect("it does not panic")
+    }) {
         Ok([ours, crun]) => report.compare(
             "the same in an application, with no hybrid cgroups: p50",
             ours,
@@ -65,14 +76,23 @@ fn beside_crun(binary: &Path) -> Result<[Duration; 2]> {
     umount2("/sys/fs/cgroup/unified", MntFlags::MNT_DETACH).ok();
     let (daemon, state) = (Daemon::start(binary, "")?, Mount::tmpfs()?);
     let crun = runtime("crun", daemon.scratch.path(), state.path())?;
-    let samples = interleave(ROUNDS, &mut [ours(binary, &daemon.dir, &["--app", "start"]), crun])?;
+    let samples = interleave(
+        ROUNDS,
+        &mut [ours(binary, &daemon.dir, &["--app", "start"]), crun],
+    )?;
     Ok([0, 1].map(|side| percentile(&samples[side], 50)))
 }
 
 /// `run` with the limits, on the daemon in `dir`.
 pub fn ours(binary: &Path, dir: &Path, flags: &[&str]) -> Trial<'static> {
     let mut command = Command::new(binary);
-    command.arg("--dir").arg(dir).arg("run").args(LIMITS).args(flags).args(PROGRAM);
+    command
+        .arg("--dir")
+        .arg(dir)
+        .arg("run")
+        .args(LIMITS)
+        .args(flags)
+        .args(PROGRAM);
     timed(command)
 }
 
@@ -91,7 +111,10 @@ pub fn runtime(program: &str, scratch: &Path, state: &Path) -> Result<Trial<'sta
     fs::copy(PROGRAM[0], bundle.join("rootfs/bin/busybox")).context("it needs busybox-static")?;
     rig::output_of(Command::new("runc").arg("spec").current_dir(&bundle))?;
 
-    let (file, name) = (bundle.join("config.json"), format!("ys-bench-{program}-{}", std::process::id()));
+    let (file, name) = (
+        bundle.join("config.json"),
+        format!("ys-bench-{program}-{}", std::process::id()),
+    );
     let mut spec: Value = serde_json::from_slice(&fs::read(&file)?)?;
     spec["process"]["terminal"] = false.into();
     spec["process"]["args"] = json!(PROGRAM);
@@ -104,6 +127,10 @@ pub fn runtime(program: &str, scratch: &Path, state: &Path) -> Result<Trial<'sta
     fs::write(file, spec.to_string())?;
 
     let mut command = Command::new(program);
-    command.arg("--root").arg(state).args(["run", &name]).current_dir(bundle);
+    command
+        .arg("--root")
+        .arg(state)
+        .args(["run", &name])
+        .current_dir(bundle);
     Ok(timed(command))
 }

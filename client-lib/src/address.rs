@@ -26,7 +26,10 @@ pub struct Address {
 
 impl Address {
     pub fn endpoint(&self) -> Endpoint {
-        Endpoint { host: self.host.clone(), port: self.port }
+        Endpoint {
+            host: self.host.clone(),
+            port: self.port,
+        }
     }
 
     /// The higher attempt wins, then the later timestamp.
@@ -46,11 +49,16 @@ impl Endpoint {
     /// Checks that `host` is a host name or an IP address, and that `port` is not 0.
     pub fn new(host: &str, port: u16) -> Result<Self, ParseError> {
         let trimmed = host.trim();
-        let bare = trimmed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(trimmed);
+        let bare = trimmed
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .unwrap_or(trimmed);
         let is_name = |text: &str| {
             (1..=253).contains(&text.len())
                 && text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_'))
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_'))
         };
         let (ip, zone) = bare.split_once('%').unwrap_or((bare, "0"));
         if !(is_name(bare) || (ip.parse::<Ipv6Addr>().is_ok() && is_name(zone))) {
@@ -59,7 +67,10 @@ impl Endpoint {
         if port == 0 {
             return Err(ParseError::new("0", "a port from 1 to 65535"));
         }
-        Ok(Self { host: bare.to_owned(), port })
+        Ok(Self {
+            host: bare.to_owned(),
+            port,
+        })
     }
 }
 
@@ -72,14 +83,22 @@ impl FromStr for Endpoint {
         if host.contains(':') && !host.starts_with('[') {
             return Err(bad());
         }
-        Self::new(host, port.parse().map_err(|_| ParseError::new(port, "a port from 1 to 65535"))?)
+        Self::new(
+            host,
+            port.parse()
+                .map_err(|_| ParseError::new(port, "a port from 1 to 65535"))?,
+        )
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 

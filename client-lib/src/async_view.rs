@@ -41,9 +41,10 @@ impl AsyncView {
         let watcher = self.0.watch()?;
         // SAFETY: a `Watcher` owns one descriptor, which it neither closes nor replaces while it lives.
         let watcher = unsafe { AsyncFd::register_with_interest(watcher, Interest::READABLE) };
-        watcher
-            .map(AsyncWatcher)
-            .map_err(|error| ViewError::Io { path: self.path().to_owned(), source: error.into() })
+        watcher.map(AsyncWatcher).map_err(|error| ViewError::Io {
+            path: self.path().to_owned(),
+            source: error.into(),
+        })
     }
 
     /// See [`View::wait_for`].
@@ -72,7 +73,8 @@ impl AsyncView {
         count: usize,
         deadline: impl Into<Option<Instant>>,
     ) -> Result<Vec<String>, ViewError> {
-        self.wait_for(deadline, |view| view.at_least_ready(component, count)).await
+        self.wait_for(deadline, |view| view.at_least_ready(component, count))
+            .await
     }
 
     /// See [`View::get_address`].
@@ -118,7 +120,12 @@ impl AsyncWatcher {
             let Ok(ready) = tokio::time::timeout(MOUNT_CHECK_INTERVAL, self.0.readable()).await else {
                 continue;
             };
-            ready.map_err(|source| ViewError::Io { path: "inotify".into(), source })?.clear_ready();
+            ready
+                .map_err(|source| ViewError::Io {
+                    path: "inotify".into(),
+                    source,
+                })?
+                .clear_ready();
         }
     }
 }

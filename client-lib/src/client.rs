@@ -39,7 +39,11 @@ pub enum ClientError {
     Unsupported { operation: String, release: String },
     /// The server refused. `code` may be one that this library does not know.
     #[error("{message}")]
-    Api { status: u16, code: String, message: String },
+    Api {
+        status: u16,
+        code: String,
+        message: String,
+    },
     #[error("cannot understand the daemon's reply")]
     Reply(#[source] serde_json::Error),
 }
@@ -88,7 +92,11 @@ impl Client {
 
     /// How long a call may take, repeats included. The default is a minute.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.max(Duration::from_millis(1)), idle: Mutex::default(), ..self }
+        Self {
+            timeout: timeout.max(Duration::from_millis(1)),
+            idle: Mutex::default(),
+            ..self
+        }
     }
 
     pub fn handshake(&self) -> Result<wire::Handshake, ClientError> {
@@ -113,7 +121,8 @@ impl Client {
     }
 
     pub fn remove_app(&self, app: &AppId) -> Result<(), ClientError> {
-        self.call_raw(Method::Delete, &format!("/v1/apps/{app}"), b"").map(drop)
+        self.call_raw(Method::Delete, &format!("/v1/apps/{app}"), b"")
+            .map(drop)
     }
 
     /// Sets `service.json`, adding the application if need be. On return it is visible and durable.
@@ -141,7 +150,8 @@ impl Client {
     }
 
     pub fn addresses(&self, app: &AppId) -> Result<Vec<Address>, ClientError> {
-        self.get(&format!("/v1/apps/{app}/addresses")).map(|list: wire::AddressList| list.addresses)
+        self.get(&format!("/v1/apps/{app}/addresses"))
+            .map(|list: wire::AddressList| list.addresses)
     }
 
     /// Reads any route.
@@ -179,28 +189,43 @@ impl Client {
         if (200..300).contains(&reply.status) {
             return Ok(reply.body);
         }
-        let wire::ErrorBody { code, message, release } =
-            serde_json::from_slice(&reply.body).unwrap_or_else(|_| wire::ErrorBody {
-                message: format!("the daemon answered HTTP {}", reply.status),
-                ..Default::default()
-            });
+        let wire::ErrorBody {
+            code,
+            message,
+            release,
+        } = serde_json::from_slice(&reply.body).unwrap_or_else(|_| wire::ErrorBody {
+            message: format!("the daemon answered HTTP {}", reply.status),
+            ..Default::default()
+        });
         match code.as_str() {
             // The attempt that was cut off did the deleting.
             codes::NOT_FOUND if cut_off && method == Method::Delete => Ok(Vec::new()),
-            codes::UNSUPPORTED_OPERATION => {
-                Err(ClientError::Unsupported { operation: format!("{} {path}", method.name()), release })
-            }
-            _ => Err(ClientError::Api { status: reply.status, code, message }),
+            codes::UNSUPPORTED_OPERATION => Err(ClientError::Unsupported {
+                operation: format!("{} {path}", method.name()),
+                release,
+            }),
+            _ => Err(ClientError::Api {
+                status: reply.status,
+                code,
+                message,
+            }),
         }
     }
 
     fn exchange(&self, method: Method, path: &str, body: &[u8]) -> io::Result<Reply> {
         if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(io::Error::new(ErrorKind::InvalidInput, format!("the path {path:?} is not escaped")));
+            return Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                format!("the path {path:?} is not escaped"),
+            ));
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         // The server may have closed an idle connection, and only a repeat can get past that.
-        let reused = if matches!(method, Method::Get | Method::Put) { idle().take() } else { None };
+        let reused = if matches!(method, Method::Get | Method::Put) {
+            idle().take()
+        } else {
+            None
+        };
         let mut stream = reused.map_or_else(|| self.connect(), Ok)?;
         let reply = http::exchange(&mut stream, method.name(), path, body)?;
         if reply.reusable {
@@ -220,7 +245,10 @@ impl Client {
         let socket = self.socket.clone();
         match source.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => ClientError::NotRunning { socket },
-            ErrorKind::WouldBlock => ClientError::Io { socket, source: ErrorKind::TimedOut.into() },
+            ErrorKind::WouldBlock => ClientError::Io {
+                socket,
+                source: ErrorKind::TimedOut.into(),
+            },
             _ => ClientError::Io { socket, source },
         }
     }
@@ -238,11 +266,15 @@ impl Method {
 }
 
 fn was_cut_off(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+    matches!(
+        error.kind(),
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
+    )
 }
 
 fn user_query(user: Option<&str>) -> String {
-    user.map(|user| format!("?user={}", encode(user))).unwrap_or_default()
+    user.map(|user| format!("?user={}", encode(user)))
+        .unwrap_or_default()
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ClientError> {

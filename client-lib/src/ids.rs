@@ -13,7 +13,10 @@ pub struct ParseError {
 
 impl ParseError {
     pub(crate) fn new(text: &str, expected: &'static str) -> Self {
-        Self { text: text.chars().take(100).collect(), expected }
+        Self {
+            text: text.chars().take(100).collect(),
+            expected,
+        }
     }
 }
 
@@ -78,15 +81,24 @@ impl ContainerId {
 
 /// Parses digits only: `str::parse` would also take a sign.
 fn number<T: FromStr>(digits: &str) -> Option<T> {
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+    digits
+        .bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| digits.parse().ok())?
 }
 
 fn application(timestamp: &str, sequence: &str) -> Option<ApplicationId> {
-    Some(ApplicationId { cluster_timestamp: number(timestamp)?, sequence: number(sequence)? })
+    Some(ApplicationId {
+        cluster_timestamp: number(timestamp)?,
+        sequence: number(sequence)?,
+    })
 }
 
 fn attempt(timestamp: &str, sequence: &str, attempt: &str) -> Option<AttemptId> {
-    Some(AttemptId { application: application(timestamp, sequence)?, attempt: number(attempt)? })
+    Some(AttemptId {
+        application: application(timestamp, sequence)?,
+        attempt: number(attempt)?,
+    })
 }
 
 fn parts(text: &str) -> Vec<&str> {
@@ -123,7 +135,11 @@ impl FromStr for ContainerId {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let build = |epoch: &str, [timestamp, app, try_number, sequence]: [&str; 4]| {
             let attempt = attempt(timestamp, app, try_number)?;
-            Some(Self { attempt, epoch: number(epoch.strip_prefix('e')?)?, sequence: number(sequence)? })
+            Some(Self {
+                attempt,
+                epoch: number(epoch.strip_prefix('e')?)?,
+                sequence: number(sequence)?,
+            })
         };
         let id = match parts(text)[..] {
             ["container", a, b, c, d] => build("e0", [a, b, c, d]),
@@ -131,7 +147,10 @@ impl FromStr for ContainerId {
             _ => None,
         };
         id.ok_or_else(|| {
-            ParseError::new(text, "a YARN container id (container_1700000000000_0007_01_000002)")
+            ParseError::new(
+                text,
+                "a YARN container id (container_1700000000000_0007_01_000002)",
+            )
         })
     }
 }
@@ -144,18 +163,32 @@ impl fmt::Display for ApplicationId {
 
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ApplicationId { cluster_timestamp, sequence } = self.application;
-        write!(f, "appattempt_{cluster_timestamp}_{sequence:04}_{:06}", self.attempt)
+        let ApplicationId {
+            cluster_timestamp,
+            sequence,
+        } = self.application;
+        write!(
+            f,
+            "appattempt_{cluster_timestamp}_{sequence:04}_{:06}",
+            self.attempt
+        )
     }
 }
 
 impl fmt::Display for ContainerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ApplicationId { cluster_timestamp, sequence } = self.application();
+        let ApplicationId {
+            cluster_timestamp,
+            sequence,
+        } = self.application();
         f.write_str("container_")?;
         if self.epoch > 0 {
             write!(f, "e{:02}_", self.epoch)?;
         }
-        write!(f, "{cluster_timestamp}_{sequence:04}_{:02}_{:06}", self.attempt.attempt, self.sequence)
+        write!(
+            f,
+            "{cluster_timestamp}_{sequence:04}_{:02}_{:06}",
+            self.attempt.attempt, self.sequence
+        )
     }
 }

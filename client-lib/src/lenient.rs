@@ -14,7 +14,9 @@ pub struct Lenient(pub Value);
 impl Lenient {
     /// The number or boolean that a string spells; any other value as it is.
     fn unquoted(self) -> Value {
-        let Value::String(text) = &self.0 else { return self.0 };
+        let Value::String(text) = &self.0 else {
+            return self.0;
+        };
         match serde_json::from_str(&text.trim().to_ascii_lowercase()) {
             Ok(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar,
             _ => self.0,
@@ -47,7 +49,9 @@ impl<'de> Deserializer<'de> for Lenient {
                 SeqDeserializer::new(items.into_iter().map(Lenient)).deserialize_any(visitor)
             }
             Value::Object(fields) => {
-                let fields = fields.into_iter().map(|(key, value)| (Lenient(key.into()), Lenient(value)));
+                let fields = fields
+                    .into_iter()
+                    .map(|(key, value)| (Lenient(key.into()), Lenient(value)));
                 MapDeserializer::new(fields).deserialize_any(visitor)
             }
             scalar => scalar.deserialize_any(visitor),
@@ -72,7 +76,11 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -90,7 +98,11 @@ impl<'de> Deserializer<'de> for Lenient {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if self.0.is_object() { self.deserialize_any(visitor) } else { self.0.deserialize_map(visitor) }
+        if self.0.is_object() {
+            self.deserialize_any(visitor)
+        } else {
+            self.0.deserialize_map(visitor)
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -101,7 +113,9 @@ impl<'de> Deserializer<'de> for Lenient {
     ) -> Result<V::Value, Error> {
         match self.0 {
             Value::String(text) => {
-                let known = variants.iter().find(|variant| variant.eq_ignore_ascii_case(text.trim()));
+                let known = variants
+                    .iter()
+                    .find(|variant| variant.eq_ignore_ascii_case(text.trim()));
                 Value::from(known.map_or(text.trim(), |known| known))
                     .deserialize_enum(name, variants, visitor)
             }

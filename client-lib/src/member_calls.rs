@@ -24,7 +24,11 @@ impl Client {
 
     /// Ends a membership before its process ends.
     pub fn leave(&self, app: &AppId, instance: &str) -> Result<(), ClientError> {
-        self.call(Method::Delete, &format!("/v1/apps/{app}/members/{}", encode(instance)), &())
+        self.call(
+            Method::Delete,
+            &format!("/v1/apps/{app}/members/{}", encode(instance)),
+            &(),
+        )
     }
 
     /// Like [`Client::set_address`]. It fails on a daemon that would ignore the options.
@@ -36,13 +40,25 @@ impl Client {
         options: &AddressOptions,
     ) -> Result<Address, ClientError> {
         let handshake = across_restarts(|| self.handshake())?;
-        if !handshake.operations.iter().any(|operation| operation == "remove_address") {
+        if !handshake
+            .operations
+            .iter()
+            .any(|operation| operation == "remove_address")
+        {
             let operation = "ephemeral and conditional addresses".into();
-            return Err(ClientError::Unsupported { operation, release: handshake.release });
+            return Err(ClientError::Unsupported {
+                operation,
+                release: handshake.release,
+            });
         }
         let [ephemeral, if_absent] = [options.ephemeral, options.if_absent].map(|flag| flag == Some(true));
         let mut path = format!("/v1/apps/{app}/addresses/{name}?ephemeral={ephemeral}&if_absent={if_absent}");
-        path.extend(options.container.iter().map(|id| format!("&container={}", encode(id))));
+        path.extend(
+            options
+                .container
+                .iter()
+                .map(|id| format!("&container={}", encode(id))),
+        );
         self.call(Method::Put, &path, address)
     }
 

@@ -64,7 +64,10 @@ path_safe_name!(
 impl AppId {
     /// The YARN id, when this is one exactly as YARN prints it.
     pub fn yarn(&self) -> Option<ApplicationId> {
-        self.0.parse().ok().filter(|id: &ApplicationId| id.to_string() == self.0)
+        self.0
+            .parse()
+            .ok()
+            .filter(|id: &ApplicationId| id.to_string() == self.0)
     }
 }
 

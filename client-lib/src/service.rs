@@ -93,13 +93,18 @@ fn scalar<T: DeserializeOwned>(raw: &RawValue) -> Option<T> {
 /// The objects in a list, if it has any.
 fn objects<T: DeserializeOwned>(raw: &RawValue) -> Option<Vec<T>> {
     let items: Vec<&RawValue> = serde_json::from_str(raw.get()).ok()?;
-    let objects: Vec<T> = items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).collect();
+    let objects: Vec<T> = items
+        .iter()
+        .filter_map(|item| serde_json::from_str(item.get()).ok())
+        .collect();
     (!objects.is_empty()).then_some(objects)
 }
 
 impl Service {
     pub fn component(&self, name: &str) -> Option<&Component> {
-        self.components.iter().find(|component| component.name.as_deref() == Some(name))
+        self.components
+            .iter()
+            .find(|component| component.name.as_deref() == Some(name))
     }
 }
 
@@ -112,10 +117,15 @@ impl Component {
 
 impl Container {
     pub fn is_ready(&self) -> bool {
-        self.state.as_deref().is_some_and(|state| state.trim().eq_ignore_ascii_case("READY"))
+        self.state
+            .as_deref()
+            .is_some_and(|state| state.trim().eq_ignore_ascii_case("READY"))
     }
 
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
-        self.ip.iter().flat_map(|list| list.split(',')).filter_map(|ip| ip.trim().parse().ok())
+        self.ip
+            .iter()
+            .flat_map(|list| list.split(','))
+            .filter_map(|ip| ip.trim().parse().ok())
     }
 }

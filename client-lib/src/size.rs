@@ -19,8 +19,10 @@ const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 
 fn parse(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let unit = unit.trim_start();
     let power = match unit.as_bytes() {
         [] | b"b" => 0,
@@ -30,7 +32,10 @@ fn parse(text: &str) -> Option<u64> {
         _ => return None,
     };
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let scaled = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(1 << (10 * power))?;
+    let scaled = format!("{whole}{fraction}")
+        .parse::<u128>()
+        .ok()?
+        .checked_mul(1 << (10 * power))?;
     let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
     // Half a byte is more likely a forgotten unit than a size.
     if power == 0 && scaled % divisor != 0 {
@@ -43,14 +48,20 @@ impl FromStr for ByteSize {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse(text).map(Self).ok_or_else(|| ParseError::new(text, "a size, such as 512M, 512MiB or 2 GB"))
+        parse(text)
+            .map(Self)
+            .ok_or_else(|| ParseError::new(text, "a size, such as 512M, 512MiB or 2 GB"))
     }
 }
 
 /// Exact, in the largest unit that divides it; `{:#}` rounds to one decimal place instead.
 impl fmt::Display for ByteSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bits = if f.alternate() { self.0.max(1).ilog2() } else { self.0.trailing_zeros() % 64 };
+        let bits = if f.alternate() {
+            self.0.max(1).ilog2()
+        } else {
+            self.0.trailing_zeros() % 64
+        };
         let power = (bits as usize / 10).min(UNITS.len() - 1);
         let scale = 1u64 << (10 * power);
         if self.0.is_multiple_of(scale) {

@@ -16,9 +16,16 @@ pub struct DecodeError {
 impl DecodeError {
     /// The place of the first replacement character, which the decoder puts for bad bytes.
     fn in_text(decoded: &str, encoding: &'static str) -> Self {
-        let valid = decoded.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let valid = decoded
+            .split(char::REPLACEMENT_CHARACTER)
+            .next()
+            .unwrap_or_default();
         let last_line = valid.rsplit('\n').next().unwrap_or_default();
-        Self { encoding, line: 1 + valid.matches('\n').count(), column: 1 + last_line.chars().count() }
+        Self {
+            encoding,
+            line: 1 + valid.matches('\n').count(),
+            column: 1 + last_line.chars().count(),
+        }
     }
 }
 
@@ -34,17 +41,24 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
     };
     let (text, encoding, is_malformed) = unmarked.decode(bytes);
     if is_malformed {
-        return Err(DecodeError::in_text(&text, if encoding == UTF_8 { "UTF-8" } else { "UTF-16" }));
+        return Err(DecodeError::in_text(
+            &text,
+            if encoding == UTF_8 { "UTF-8" } else { "UTF-16" },
+        ));
     }
     Ok(text)
 }
 
 /// The parser says what it expected. For the two commonest slips, this also says what it found.
 pub fn explain_json_error(text: &str, error: &serde_json::Error) -> String {
-    let line_start: usize =
-        text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-    let (before, rest) =
-        text.split_at_checked(line_start + error.column().saturating_sub(1)).unwrap_or_default();
+    let line_start: usize = text
+        .split_inclusive('\n')
+        .take(error.line().saturating_sub(1))
+        .map(str::len)
+        .sum();
+    let (before, rest) = text
+        .split_at_checked(line_start + error.column().saturating_sub(1))
+        .unwrap_or_default();
     let hint = match rest.chars().next().filter(|_| error.is_syntax()) {
         Some('/' | '#') => "; JSON has no comments",
         Some('}' | ']') if before.trim_end().ends_with(',') => "; remove the comma before that",

@@ -73,8 +73,14 @@ impl View {
 
     /// A JSON file in the view, such as `aux-services.json`.
     pub fn read_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>, ViewError> {
-        let parsed = self.read(file)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
-        parsed.map_err(|source| ViewError::Parse { path: self.path.join(file), source })
+        let parsed = self
+            .read(file)?
+            .map(|bytes| serde_json::from_slice(&bytes))
+            .transpose();
+        parsed.map_err(|source| ViewError::Parse {
+            path: self.path.join(file),
+            source,
+        })
     }
 
     /// The service document, once one is published.
@@ -84,13 +90,19 @@ impl View {
     }
 
     pub fn node(&self) -> Result<NodeInfo, ViewError> {
-        self.read_json("node.json")?.ok_or_else(|| ViewError::Gone { path: self.path.clone() })
+        self.read_json("node.json")?.ok_or_else(|| ViewError::Gone {
+            path: self.path.clone(),
+        })
     }
 
     pub fn hosts(&self) -> Result<Vec<Host>, ViewError> {
         let host = |line: &String| {
             let mut words = line.split_whitespace().map(str::to_owned);
-            Some(Host { ip: words.next()?.parse().ok()?, hostname: words.next()?, instance: words.next() })
+            Some(Host {
+                ip: words.next()?.parse().ok()?,
+                hostname: words.next()?,
+                instance: words.next(),
+            })
         };
         Ok(self.lines(Path::new("hosts"))?.iter().filter_map(host).collect())
     }
@@ -105,7 +117,11 @@ impl View {
 
     /// Every member, ready or not, by component and then index.
     pub fn members(&self) -> Result<Vec<Member>, ViewError> {
-        Ok(self.lines(Path::new("members"))?.iter().filter_map(|line| Member::from_line(line)).collect())
+        Ok(self
+            .lines(Path::new("members"))?
+            .iter()
+            .filter_map(|line| Member::from_line(line))
+            .collect())
     }
 
     /// The instance name of the calling container, if it is a member.
@@ -117,12 +133,18 @@ impl View {
     }
 
     pub fn addresses(&self) -> Result<Vec<Address>, ViewError> {
-        Ok(self.read_json::<AddressList>("addresses.json")?.unwrap_or_default().addresses)
+        Ok(self
+            .read_json::<AddressList>("addresses.json")?
+            .unwrap_or_default()
+            .addresses)
     }
 
     /// The address called `name` as it is now.
     pub fn address(&self, name: &str) -> Result<Option<Address>, ViewError> {
-        Ok(self.addresses()?.into_iter().find(|address| address.name.as_str() == name))
+        Ok(self
+            .addresses()?
+            .into_iter()
+            .find(|address| address.name.as_str() == name))
     }
 
     /// Starts watching. Read after this call, and no change is missed.
@@ -194,6 +216,9 @@ impl View {
 
     fn lines(&self, file: &Path) -> Result<Vec<String>, ViewError> {
         let bytes = self.read(file)?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&bytes)
+            .lines()
+            .map(str::to_owned)
+            .collect())
     }
 }

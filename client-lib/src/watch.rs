@@ -45,10 +45,18 @@ pub struct Watcher {
 
 impl Watcher {
     pub(crate) fn new(root: &Path) -> Result<Self, ViewError> {
-        let failed = |source| ViewError::Io { path: root.to_owned(), source };
+        let failed = |source| ViewError::Io {
+            path: root.to_owned(),
+            source,
+        };
         let inotify = Inotify::init().map_err(failed)?;
-        let mut watcher =
-            Self { root: root.to_owned(), inotify, directories: HashMap::new(), device: 0, gone: false };
+        let mut watcher = Self {
+            root: root.to_owned(),
+            inotify,
+            directories: HashMap::new(),
+            device: 0,
+            gone: false,
+        };
         watcher.start_over(&mut Vec::new()).map_err(failed)?;
         Ok(watcher)
     }
@@ -61,13 +69,19 @@ impl Watcher {
             if !changes.is_empty() {
                 return Ok(changes);
             }
-            let left =
-                deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+            let left = deadline.map_or(Duration::MAX, |deadline| {
+                deadline.saturating_duration_since(Instant::now())
+            });
             let pause = Timespec::try_from(left.min(MOUNT_CHECK_INTERVAL)).ok();
             match poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], pause.as_ref()) {
                 Ok(0) if left <= MOUNT_CHECK_INTERVAL => return Err(ViewError::TimedOut),
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                Err(errno) => return Err(ViewError::Io { path: self.root.clone(), source: errno.into() }),
+                Err(errno) => {
+                    return Err(ViewError::Io {
+                        path: self.root.clone(),
+                        source: errno.into(),
+                    });
+                }
             }
         }
     }
@@ -75,10 +89,17 @@ impl Watcher {
     /// The changes since the last call, without waiting.
     pub fn pending(&mut self) -> Result<Vec<Change>, ViewError> {
         let mut changes = Vec::new();
-        let drained = self.drain(&mut changes).and_then(|()| self.check_mount(&mut changes));
-        drained.map_err(|source| ViewError::Io { path: self.root.clone(), source })?;
+        let drained = self
+            .drain(&mut changes)
+            .and_then(|()| self.check_mount(&mut changes));
+        drained.map_err(|source| ViewError::Io {
+            path: self.root.clone(),
+            source,
+        })?;
         if self.gone && changes.is_empty() {
-            return Err(ViewError::Gone { path: self.root.clone() });
+            return Err(ViewError::Gone {
+                path: self.root.clone(),
+            });
         }
         changes.dedup();
         Ok(changes)
@@ -153,7 +174,9 @@ impl Watcher {
             let descriptor = self.inotify.watches().add(&absolute, mask)?;
             self.directories.insert(descriptor, directory.to_owned());
             let describe = |entry: DirEntry| Ok((entry.file_name(), entry.file_type()?));
-            std::fs::read_dir(&absolute)?.map(|entry| describe(entry?)).collect::<io::Result<Vec<_>>>()
+            std::fs::read_dir(&absolute)?
+                .map(|entry| describe(entry?))
+                .collect::<io::Result<Vec<_>>>()
         });
         let entries = match listed {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),

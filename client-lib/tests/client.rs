@@ -14,10 +14,16 @@ fn status_from(replies: &[Option<(u16, &str)>]) -> Result<Status, ClientError> {
         scope.spawn(|| {
             for reply in replies {
                 let stream = listener.accept().unwrap().0;
-                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                BufReader::new(&stream)
+                    .lines()
+                    .find(|line| line.as_ref().unwrap().is_empty());
                 if let Some((status, body)) = reply {
-                    write!(&stream, "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-                        .unwrap();
+                    write!(
+                        &stream,
+                        "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}",
+                        body.len()
+                    )
+                    .unwrap();
                 }
             }
         });
@@ -29,14 +35,23 @@ fn status_from(replies: &[Option<(u16, &str)>]) -> Result<Status, ClientError> {
 fn an_unsupported_operation_is_a_type_with_the_servers_release() {
     let body = r#"{"code": "unsupported_operation", "message": "no", "release": "0.0.9"}"#;
     let error = status_from(&[Some((404, body))]).unwrap_err();
-    assert!(matches!(&error, ClientError::Unsupported { release, .. } if release == "0.0.9"), "{error:?}");
+    assert!(
+        matches!(&error, ClientError::Unsupported { release, .. } if release == "0.0.9"),
+        "{error:?}"
+    );
 }
 
 #[test]
 fn an_unknown_error_code_passes_through() {
-    let error =
-        status_from(&[Some((418, r#"{"code": "too_hot", "message": "wait", "retry": 3}"#))]).unwrap_err();
-    assert_eq!((error.code(), error.to_string().as_str()), (Some("too_hot"), "wait"));
+    let error = status_from(&[Some((
+        418,
+        r#"{"code": "too_hot", "message": "wait", "retry": 3}"#,
+    ))])
+    .unwrap_err();
+    assert_eq!(
+        (error.code(), error.to_string().as_str()),
+        (Some("too_hot"), "wait")
+    );
 }
 
 #[test]
@@ -47,6 +62,8 @@ fn a_call_that_a_crash_cuts_off_is_repeated_and_unknown_fields_are_ignored() {
 
 #[test]
 fn no_daemon_is_its_own_error() {
-    let error = Client::new(tempfile::tempdir().unwrap().path()).status().unwrap_err();
+    let error = Client::new(tempfile::tempdir().unwrap().path())
+        .status()
+        .unwrap_err();
     assert!(matches!(error, ClientError::NotRunning { .. }));
 }

@@ -11,7 +11,13 @@ fn ids_read_and_print_as_hadoop_spells_them() {
     assert_eq!(id.to_string(), text);
     assert_eq!(id.attempt.to_string(), "appattempt_1503963985568_0002_000001");
     assert_eq!(id.application().to_string(), "application_1503963985568_0002");
-    for bad in ["application_1", "application_1_+2", "application_1_2_3", "application_1_4294967296", ""] {
+    for bad in [
+        "application_1",
+        "application_1_+2",
+        "application_1_2_3",
+        "application_1_4294967296",
+        "",
+    ] {
         assert!(bad.parse::<ApplicationId>().is_err(), "{bad}");
     }
 }
@@ -28,8 +34,22 @@ fn sizes_read_as_people_type_them() {
 
 #[test]
 fn an_endpoint_needs_a_port_and_brackets_around_ipv6() {
-    assert_eq!("[::1]:80".parse(), Ok(Endpoint { host: "::1".into(), port: 80 }));
-    for bad in ["::1:80", "node", "node:0", "node:65536", ":80", "a b:80", "[::1:80"] {
+    assert_eq!(
+        "[::1]:80".parse(),
+        Ok(Endpoint {
+            host: "::1".into(),
+            port: 80
+        })
+    );
+    for bad in [
+        "::1:80",
+        "node",
+        "node:0",
+        "node:65536",
+        ":80",
+        "a b:80",
+        "[::1:80",
+    ] {
         assert!(bad.parse::<Endpoint>().is_err(), "{bad}");
     }
 }

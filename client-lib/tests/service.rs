@@ -18,10 +18,17 @@ fn a_number_in_quotes_and_a_bare_one_read_alike() {
     let service = read(&json!({"version": 3, "lifetime": "-1", "components": [component]}));
     let web = service.component("web").unwrap();
     assert_eq!(
-        (service.version.as_deref(), service.lifetime, web.number_of_containers),
+        (
+            service.version.as_deref(),
+            service.lifetime,
+            web.number_of_containers
+        ),
         (Some("3"), Some(-1), Some(2))
     );
-    assert_eq!(web.ready().map(|ready| ready.ips().count()).collect::<Vec<_>>(), [2]);
+    assert_eq!(
+        web.ready().map(|ready| ready.ips().count()).collect::<Vec<_>>(),
+        [2]
+    );
 }
 
 #[test]
@@ -30,7 +37,10 @@ fn unknown_and_oddly_typed_fields_are_written_back() {
         json!({"name": "web", "number_of_containers": "many", "containers": {}, "quicklinks": []});
     let document = json!({"name": ["odd"], "": 1, "quicklinks": {"ui": "x"}, "components": [component]});
     let service = read(&document);
-    assert_eq!((&service.name, service.components[0].number_of_containers), (&None, None));
+    assert_eq!(
+        (&service.name, service.components[0].number_of_containers),
+        (&None, None)
+    );
     assert_eq!(written(&service), document);
 }
 
@@ -38,13 +48,20 @@ fn unknown_and_oddly_typed_fields_are_written_back() {
 fn every_sample_has_a_name_and_components() {
     let corpus = std::env::var("YARN_SYSFS_CORPUS").map(|corpus| format!("{corpus}/services"));
     let samples = std::fs::read_dir(corpus.unwrap_or_else(|_| "../examples".into())).unwrap();
-    let samples =
-        samples.map(|entry| entry.unwrap().path()).filter(|path| path.extension() == Some("json".as_ref()));
-    let services: Vec<Service> =
-        samples.map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()).collect();
+    let samples = samples
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension() == Some("json".as_ref()));
+    let services: Vec<Service> = samples
+        .map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap())
+        .collect();
     assert!(!services.is_empty());
     for service in services {
         assert!(service.name.is_some() && !service.components.is_empty());
-        assert!(service.components.iter().all(|component| component.number_of_containers.is_some()));
+        assert!(
+            service
+                .components
+                .iter()
+                .all(|component| component.number_of_containers.is_some())
+        );
     }
 }

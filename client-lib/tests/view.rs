@@ -16,12 +16,20 @@ fn put(dir: &Path, name: &str, content: impl ToString) {
 
 fn put_master(dir: &Path, attempt: u32, timestamp: u64) {
     let master = json!({"name": "am", "app_id": "a", "attempt_id": attempt, "host": "h", "port": 1, "timestamp": timestamp});
-    put(dir, "addresses.json", json!({"addresses": [master], "later": true}));
+    put(
+        dir,
+        "addresses.json",
+        json!({"addresses": [master], "later": true}),
+    );
 }
 
 fn empty_view() -> (TempDir, View) {
     let dir = tempfile::tempdir().unwrap();
-    put(dir.path(), "node.json", json!({"state": "hibernating", "host": "node1"}));
+    put(
+        dir.path(),
+        "node.json",
+        json!({"state": "hibernating", "host": "node1"}),
+    );
     let view = View::open(dir.path()).unwrap();
     (dir, view)
 }
@@ -32,22 +40,34 @@ fn in_time() -> Instant {
 
 #[test]
 fn an_empty_directory_is_not_a_view() {
-    assert!(matches!(View::open(tempfile::tempdir().unwrap().path()), Err(ViewError::NotFound { .. })));
+    assert!(matches!(
+        View::open(tempfile::tempdir().unwrap().path()),
+        Err(ViewError::NotFound { .. })
+    ));
 }
 
 #[test]
 fn a_state_from_a_later_release_reads_as_unknown() {
-    assert_eq!(empty_view().1.node().unwrap().state, yarn_sysfs_client::wire::NodeState::Unknown);
+    assert_eq!(
+        empty_view().1.node().unwrap().state,
+        yarn_sysfs_client::wire::NodeState::Unknown
+    );
 }
 
 #[test]
 fn the_next_address_is_a_new_attempt_and_not_a_new_timestamp() {
     let (dir, view) = empty_view();
-    assert!(matches!(view.get_address("am", Instant::now()), Err(ViewError::TimedOut)));
+    assert!(matches!(
+        view.get_address("am", Instant::now()),
+        Err(ViewError::TimedOut)
+    ));
     put_master(dir.path(), 1, 1);
     let failed = view.get_address("am", in_time()).unwrap();
     put_master(dir.path(), 1, 2);
-    assert!(matches!(view.next_address(&failed, Instant::now()), Err(ViewError::TimedOut)));
+    assert!(matches!(
+        view.next_address(&failed, Instant::now()),
+        Err(ViewError::TimedOut)
+    ));
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| view.next_address(&failed, in_time()));
         put_master(dir.path(), 2, 3);
@@ -62,10 +82,16 @@ fn a_watcher_follows_new_directories_and_ends_with_the_view() {
     fs::create_dir(dir.path().join("components")).unwrap();
     for content in ["a\n", "a\nb\n"] {
         put(dir.path(), "components/web", content);
-        assert_eq!(watcher.wait(in_time()).unwrap(), [Change::Written("components/web".into())]);
+        assert_eq!(
+            watcher.wait(in_time()).unwrap(),
+            [Change::Written("components/web".into())]
+        );
     }
     fs::remove_file(dir.path().join("node.json")).unwrap();
-    assert_eq!(watcher.wait(in_time()).unwrap(), [Change::Removed("node.json".into())]);
+    assert_eq!(
+        watcher.wait(in_time()).unwrap(),
+        [Change::Removed("node.json".into())]
+    );
     assert!(matches!(watcher.wait(in_time()), Err(ViewError::Gone { .. })));
 }
 
@@ -74,7 +100,10 @@ fn a_watcher_follows_new_directories_and_ends_with_the_view() {
 async fn an_async_wait_takes_a_deadline_and_wakes_on_a_change() {
     let (dir, view) = empty_view();
     let view = yarn_sysfs_client::AsyncView::from(view);
-    assert!(matches!(view.get_address("am", Instant::now()).await, Err(ViewError::TimedOut)));
+    assert!(matches!(
+        view.get_address("am", Instant::now()).await,
+        Err(ViewError::TimedOut)
+    ));
     let (master, ()) =
         tokio::join!(biased; view.get_address("am", in_time()), async { put_master(dir.path(), 4, 1) });
     assert_eq!(master.unwrap().attempt_id, 4);

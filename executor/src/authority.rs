@@ -22,13 +22,22 @@ pub struct Authority {
 impl Authority {
     /// The caller acts with its own privileges, so only the kernel limits it.
     pub fn own() -> Self {
-        Self { uid: getuid(), gid: getgid(), planner: getuid(), policy: None, launcher: None }
+        Self {
+            uid: getuid(),
+            gid: getgid(),
+            planner: getuid(),
+            policy: None,
+            launcher: None,
+        }
     }
 
     /// The caller acts with root's privileges, within the installed policy.
     pub fn delegated() -> Result<Self, Error> {
         let authority = Self::within(PolicyFile::load()?, getuid());
-        authority.policy.iter().try_for_each(|policy| policy.admit(authority.uid))?;
+        authority
+            .policy
+            .iter()
+            .try_for_each(|policy| policy.admit(authority.uid))?;
         Ok(authority)
     }
 
@@ -40,14 +49,26 @@ impl Authority {
             return Err(Error::Setup("only root may act on behalf of another user".into()));
         }
         let authority = Self::within(PolicyFile::load()?, getuid());
-        authority.policy.iter().try_for_each(|policy| policy.admit_credentials(daemon))?;
-        Ok(Self { planner: Uid::from_raw(daemon.uid), ..authority })
+        authority
+            .policy
+            .iter()
+            .try_for_each(|policy| policy.admit_credentials(daemon))?;
+        Ok(Self {
+            planner: Uid::from_raw(daemon.uid),
+            ..authority
+        })
     }
 
     /// It does not check that `caller` is in the policy's group.
     pub(crate) fn within(file: PolicyFile, caller: Uid) -> Self {
         let launcher = file.launcher.clone();
-        Self { uid: caller, gid: getgid(), planner: caller, policy: Some(file.into()), launcher }
+        Self {
+            uid: caller,
+            gid: getgid(),
+            planner: caller,
+            policy: Some(file.into()),
+            launcher,
+        }
     }
 
     /// The setuid program that the policy lets keep its privileges in a view.
@@ -61,7 +82,9 @@ impl Authority {
     }
 
     pub(crate) fn log(&self, entries: impl IntoIterator<Item = String>) -> Result<(), Error> {
-        let Some(Policy { log_file, .. }) = &self.policy else { return Ok(()) };
+        let Some(Policy { log_file, .. }) = &self.policy else {
+            return Ok(());
+        };
         log::append(log_file, self.uid, entries)
             .map_err(|error| Error::Setup(format!("cannot write the log {}: {error}", log_file.display())))
     }

@@ -90,7 +90,12 @@ impl Done {
         match op {
             Op::MountCgroup { controller, target } => cgroup::mount(controller, target)?,
             Op::CreateCgroup { parent, name } => self.undo.extend(cgroup::create(parent, name)?),
-            Op::WriteCgroup { cgroup, file, value, expect } => {
+            Op::WriteCgroup {
+                cgroup,
+                file,
+                value,
+                expect,
+            } => {
                 cgroup::write(cgroup, file, value, expect.as_deref(), &mut self.undo)?;
             }
             Op::JoinCgroup { cgroup, process } => cgroup::join(cgroup, process.as_ref())?,
@@ -99,12 +104,26 @@ impl Done {
             Op::PruneCgroup { cgroup } => {
                 cgroup::prune(cgroup)?;
             }
-            Op::AddQdisc { qdisc, total_rate, containers_rate } => {
-                self.undo.extend(traffic::add_qdisc(qdisc, *total_rate, *containers_rate)?);
+            Op::AddQdisc {
+                qdisc,
+                total_rate,
+                containers_rate,
+            } => {
+                self.undo
+                    .extend(traffic::add_qdisc(qdisc, *total_rate, *containers_rate)?);
             }
-            Op::SetClass { qdisc, class, rate, ceiling, packets } => {
+            Op::SetClass {
+                qdisc,
+                class,
+                rate,
+                ceiling,
+                packets,
+            } => {
                 if !traffic::has_class(qdisc, *class)? {
-                    self.undo.push(Op::RemoveClass { qdisc: qdisc.clone(), class: *class });
+                    self.undo.push(Op::RemoveClass {
+                        qdisc: qdisc.clone(),
+                        class: *class,
+                    });
                 }
                 traffic::set_class(qdisc, *class, *rate, *ceiling, packets)?;
             }
@@ -132,8 +151,14 @@ mod tests {
     #[test]
     fn a_batch_is_checked_against_the_policy_that_comes_with_it() {
         let batch = br#"[{"op": "kill_cgroup", "cgroup": "/no/such/cgroup"}]"#;
-        assert_eq!(check_batch(b"cgroup_roots = ['/no/such']", batch).unwrap().len(), 1);
-        assert!(matches!(check_batch(b"cgroup_roots = ['/no/other']", batch), Err(Error::Refused { .. })));
+        assert_eq!(
+            check_batch(b"cgroup_roots = ['/no/such']", batch).unwrap().len(),
+            1
+        );
+        assert!(matches!(
+            check_batch(b"cgroup_roots = ['/no/other']", batch),
+            Err(Error::Refused { .. })
+        ));
         assert!(matches!(check_batch(b"", b"[{"), Err(Error::Refused { .. })));
         assert!(matches!(check_batch(b"[", batch), Err(Error::Setup(_))));
     }

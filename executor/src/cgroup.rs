@@ -32,7 +32,9 @@ impl Cgroup {
         match fstatfs(&dir)?.f_type {
             libc::CGROUP_SUPER_MAGIC => Ok(Self { dir, v2: false }),
             libc::CGROUP2_SUPER_MAGIC => Ok(Self { dir, v2: true }),
-            _ => Err(io::Error::other(format!("{path:?} is not on a cgroup filesystem"))),
+            _ => Err(io::Error::other(format!(
+                "{path:?} is not on a cgroup filesystem"
+            ))),
         }
     }
 
@@ -46,7 +48,11 @@ impl Cgroup {
     }
 
     fn pids(&self) -> io::Result<Vec<u32>> {
-        Ok(self.read("cgroup.procs")?.lines().filter_map(|line| line.parse().ok()).collect())
+        Ok(self
+            .read("cgroup.procs")?
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .collect())
     }
 }
 
@@ -56,7 +62,13 @@ pub fn mount(controller: &str, target: &Path) -> io::Result<()> {
     }
     fs::create_dir_all(target)?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-    Ok(rustix::mount::mount("cgroup", target, "cgroup", flags, &*std::ffi::CString::new(controller)?)?)
+    Ok(rustix::mount::mount(
+        "cgroup",
+        target,
+        "cgroup",
+        flags,
+        &*std::ffi::CString::new(controller)?,
+    )?)
 }
 
 /// Returns the operation that undoes this, if it made anything.
@@ -67,7 +79,9 @@ pub fn create(parent: &Path, name: &str) -> io::Result<Option<Op>> {
         Ok(()) => {
             // Whatever the caller's umask: the daemon and the container's own runtime read these files.
             chmodat(&above, name, mode, AtFlags::empty())?;
-            Ok(Some(Op::PruneCgroup { cgroup: parent.join(name) }))
+            Ok(Some(Op::PruneCgroup {
+                cgroup: parent.join(name),
+            }))
         }
         Err(Errno::EXIST) => Ok(None),
         Err(errno) => Err(errno.into()),
@@ -86,16 +100,27 @@ pub fn write(
     let before = cgroup.read(file).during("the kernel does not offer this file")?;
     cgroup.write(file, value)?;
     if let Some(value) = earlier_value(file, value, &before) {
-        undo.push(Op::WriteCgroup { cgroup: path.into(), file: file.into(), value, expect: None });
+        undo.push(Op::WriteCgroup {
+            cgroup: path.into(),
+            file: file.into(),
+            value,
+            expect: None,
+        });
     }
     let Some(expect) = expect else { return Ok(()) };
     let now = cgroup.read(file)?;
-    let holds =
-        |line: &str| expect.split_whitespace().all(|word| line.split_whitespace().any(|has| has == word));
+    let holds = |line: &str| {
+        expect
+            .split_whitespace()
+            .all(|word| line.split_whitespace().any(|has| has == word))
+    };
     if now.lines().any(holds) {
         return Ok(());
     }
-    Err(io::Error::other(format!("the kernel reads it back as {:?}", now.trim())))
+    Err(io::Error::other(format!(
+        "the kernel reads it back as {:?}",
+        now.trim()
+    )))
 }
 
 /// What to write to bring back `before`, the file's content before `value` was written.
@@ -108,7 +133,11 @@ fn earlier_value(file: &str, value: &str, before: &str) -> Option<String> {
         return Some(before.lines().next().unwrap_or_default().into());
     };
     let line = before.lines().find(|line| line.split(' ').next() == Some(device));
-    let unlimited = if file == "io.max" { "rbps=max wbps=max riops=max wiops=max" } else { "0" };
+    let unlimited = if file == "io.max" {
+        "rbps=max wbps=max riops=max wiops=max"
+    } else {
+        "0"
+    };
     Some(line.map_or_else(|| format!("{device} {unlimited}"), String::from))
 }
 
@@ -154,8 +183,11 @@ fn subtree(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub fn kill(path: &Path) -> io::Result<()> {
-    let kill_all =
-        || subtree(path)?.iter().try_fold(true, |empty, member| Ok(kill_members(member)? && empty));
+    let kill_all = || {
+        subtree(path)?
+            .iter()
+            .try_fold(true, |empty, member| Ok(kill_members(member)? && empty))
+    };
     poll_until(|| match kill_all() {
         // Another batch has just removed one of them.
         Err(error) if is_removed(&error) => Ok(false),
@@ -176,10 +208,17 @@ fn kill_members(path: &Path) -> io::Result<bool> {
     }
     // Where this is the pids controller, no new process can outrun the loop.
     let _ = cgroup.write("pids.max", "0");
-    let found: Vec<_> = pids.into_iter().map(Process::look_up).collect::<io::Result<_>>()?;
+    let found: Vec<_> = pids
+        .into_iter()
+        .map(Process::look_up)
+        .collect::<io::Result<_>>()?;
     // A pid may have changed hands since it was listed, so list them again.
     let still = cgroup.pids()?;
-    for process in found.iter().flatten().filter(|process| still.contains(&process.pid)) {
+    for process in found
+        .iter()
+        .flatten()
+        .filter(|process| still.contains(&process.pid))
+    {
         signal(process, Signal::KILL)?;
     }
     Ok(false)
@@ -191,7 +230,11 @@ pub fn terminate(path: &Path, process: &Process) -> io::Result<()> {
             return signal(process, Signal::TERM);
         }
     }
-    if process.has_ended()? { Ok(()) } else { Err(io::Error::other("it is not in that cgroup")) }
+    if process.has_ended()? {
+        Ok(())
+    } else {
+        Err(io::Error::other("it is not in that cgroup"))
+    }
 }
 
 pub fn signal(process: &Process, signal: Signal) -> io::Result<()> {
@@ -203,12 +246,17 @@ pub fn signal(process: &Process, signal: Signal) -> io::Result<()> {
 
 pub fn remove(path: &Path) -> io::Result<()> {
     // A process stays charged for a moment after it has left the list.
-    subtree(path)?.iter().rev().try_for_each(|member| poll_until(|| prune(member)))
+    subtree(path)?
+        .iter()
+        .rev()
+        .try_for_each(|member| poll_until(|| prune(member)))
 }
 
 /// Returns whether the cgroup is gone.
 pub fn prune(path: &Path) -> io::Result<bool> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(false) };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Ok(false);
+    };
     match Cgroup::open(parent).and_then(|parent| Ok(unlinkat(parent.dir, name, AtFlags::REMOVEDIR)?)) {
         Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(false),
         Err(error) if !is_removed(&error) => Err(error),
@@ -236,9 +284,24 @@ mod tests {
     fn a_write_is_undone_with_the_line_that_it_replaced() {
         for (file, value, before, undo) in [
             ("cpu.max", "1 2", "max 100000\n", Some("max 100000")),
-            ("blkio.throttle.read_bps_device", "8:1 5", "8:16 9\n8:1 7\n", Some("8:1 7")),
-            ("blkio.throttle.read_bps_device", "8:1 5", "8:16 9\n", Some("8:1 0")),
-            ("io.max", "8:1 rbps=5", "", Some("8:1 rbps=max wbps=max riops=max wiops=max")),
+            (
+                "blkio.throttle.read_bps_device",
+                "8:1 5",
+                "8:16 9\n8:1 7\n",
+                Some("8:1 7"),
+            ),
+            (
+                "blkio.throttle.read_bps_device",
+                "8:1 5",
+                "8:16 9\n",
+                Some("8:1 0"),
+            ),
+            (
+                "io.max",
+                "8:1 rbps=5",
+                "",
+                Some("8:1 rbps=max wbps=max riops=max wiops=max"),
+            ),
             ("cgroup.subtree_control", "+cpu", "", None),
         ] {
             assert_eq!(earlier_value(file, value, before).as_deref(), undo);

@@ -31,8 +31,10 @@ pub fn serve(socket: &UnixStream, authority: Result<Authority, Error>) -> bool {
     let mut text = Vec::new();
     let received = socket.take(MAX_BATCH).read_to_end(&mut text);
     let outcome = authority.and_then(|authority| {
-        let steps =
-            received.map_err(Error::malformed).and_then(|_| batch::parse(&text)).inspect_err(|_| {
+        let steps = received
+            .map_err(Error::malformed)
+            .and_then(|_| batch::parse(&text))
+            .inspect_err(|_| {
                 // Without the reason, which can quote the batch and so its secrets.
                 let _ = authority.log(["refused a malformed batch".into()]);
             })?;
@@ -49,7 +51,12 @@ fn answer(mut socket: &UnixStream, outcome: &Result<Vec<OwnedFd>, Error>) -> io:
     if !descriptors.is_empty() {
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
     }
-    let sent = sendmsg(socket, &[IoSlice::new(&text)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    let sent = sendmsg(
+        socket,
+        &[IoSlice::new(&text)],
+        &mut ancillary,
+        SendFlags::NOSIGNAL,
+    )?;
     socket.write_all(&text[sent..])
 }
 
@@ -76,7 +83,12 @@ fn exchange(mut socket: &UnixStream, steps: &[Step]) -> io::Result<(Vec<u8>, Vec
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let mut text = vec![0];
     let first = rustix::io::retry_on_intr(|| {
-        recvmsg(socket, &mut [IoSliceMut::new(&mut text)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+        recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut text)],
+            &mut ancillary,
+            RecvFlags::CMSG_CLOEXEC,
+        )
     })?;
     text.truncate(first.bytes);
     socket.read_to_end(&mut text)?;
@@ -101,7 +113,10 @@ pub fn command(program: &Path, socket: UnixStream) -> Command {
 pub fn invoke(program: &Path, ops: &[Op]) -> Result<Vec<OwnedFd>, Error> {
     let unusable = |cause: io::Error| Error::failed(format_args!("run {}", program.display()), cause);
     let (ours, theirs) = UnixStream::pair().map_err(unusable)?;
-    let mut child = command(program, theirs).stdin(Stdio::null()).spawn().map_err(unusable)?;
+    let mut child = command(program, theirs)
+        .stdin(Stdio::null())
+        .spawn()
+        .map_err(unusable)?;
     let outcome = request(&ours, ops);
     drop(ours);
     child.wait().map_err(unusable)?;

@@ -23,6 +23,9 @@ impl Credentials {
         let peer = getsockopt(socket, PeerCredentials)?;
         let mut groups = sys::peer_groups(socket)?;
         groups.push(peer.gid());
-        Ok(Self { uid: peer.uid(), groups })
+        Ok(Self {
+            uid: peer.uid(),
+            groups,
+        })
     }
 }

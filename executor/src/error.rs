@@ -19,16 +19,26 @@ pub enum Error {
     Failed { step: String, cause: String },
     /// Everything was ready, but the command could not be executed.
     #[error("cannot execute {program:?}: {cause}")]
-    Exec { program: String, cause: String, not_found: bool },
+    Exec {
+        program: String,
+        cause: String,
+        not_found: bool,
+    },
 }
 
 impl Error {
     pub(crate) fn malformed(reason: impl Display) -> Self {
-        Self::Refused { step: "read the batch".into(), reason: reason.to_string() }
+        Self::Refused {
+            step: "read the batch".into(),
+            reason: reason.to_string(),
+        }
     }
 
     pub(crate) fn failed(step: impl Display, cause: impl Display) -> Self {
-        Self::Failed { step: step.to_string(), cause: cause.to_string() }
+        Self::Failed {
+            step: step.to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 

@@ -19,10 +19,20 @@ pub fn mount(target: &Path, authority: &Authority) -> io::Result<[OwnedFd; 2]> {
     if authority.is_borrowed() && cached_status(&target, "".as_ref())?.stx_uid != authority.uid.as_raw() {
         return Err(io::Error::other("that directory does not belong to the caller"));
     }
-    let device = OwnedFd::from(File::options().read(true).write(true).open("/dev/fuse").during("/dev/fuse")?);
-    let writable =
-        fuse_mount::mount(device.as_fd(), target.as_fd(), authority.uid.as_raw(), authority.gid.as_raw())
-            .map_err(host::explain_mount)?;
+    let device = OwnedFd::from(
+        File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/fuse")
+            .during("/dev/fuse")?,
+    );
+    let writable = fuse_mount::mount(
+        device.as_fd(),
+        target.as_fd(),
+        authority.uid.as_raw(),
+        authority.gid.as_raw(),
+    )
+    .map_err(host::explain_mount)?;
     Ok([device, writable])
 }
 
@@ -46,6 +56,10 @@ pub fn unmount(target: &Path) -> io::Result<()> {
 /// Bind mounts of a killed daemon's tree outlive this mount, and the kernel answers reads there from its cache.
 /// A reconfiguration that changes nothing empties that cache, so those reads fail from now on.
 fn drop_cached_names(mount: &OwnedFd) -> io::Result<()> {
-    let context = fspick(mount, "", FsPickFlags::FSPICK_CLOEXEC | FsPickFlags::FSPICK_EMPTY_PATH)?;
+    let context = fspick(
+        mount,
+        "",
+        FsPickFlags::FSPICK_CLOEXEC | FsPickFlags::FSPICK_EMPTY_PATH,
+    )?;
     Ok(fsconfig_reconfigure(&context)?)
 }

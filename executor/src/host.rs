@@ -10,7 +10,9 @@ const USE_PRIVILEGE: &str = "run as root, or install yarn-sysfs-executor";
 type Settings<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn setting(path: &str) -> Option<String> {
-    fs::read_to_string(path).ok().map(|value| value.trim_matches(['\n', '\0', ' ']).into())
+    fs::read_to_string(path)
+        .ok()
+        .map(|value| value.trim_matches(['\n', '\0', ' ']).into())
 }
 
 /// Adds the cure to an error from making a user namespace.
@@ -25,9 +27,10 @@ pub(crate) fn explain_mount(error: io::Error) -> io::Error {
     let may_mount = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN));
     match error.kind() {
         StorageFull => with_cure(error, "raise the sysctl user.max_mnt_namespaces or fs.mount-max"),
-        PermissionDenied if !may_mount => {
-            with_cure(error, "mounting needs CAP_SYS_ADMIN (in a container, add --cap-add SYS_ADMIN)")
-        }
+        PermissionDenied if !may_mount => with_cure(
+            error,
+            "mounting needs CAP_SYS_ADMIN (in a container, add --cap-add SYS_ADMIN)",
+        ),
         PermissionDenied | Unsupported => match mount_cure(&setting) {
             Some(cure) => with_cure(error, &cure),
             None => error,
@@ -49,7 +52,9 @@ fn user_namespace_cure(setting: Settings<'_>) -> Option<String> {
     let (name, closed, open) = switches.into_iter().find(|(name, closed, _)| {
         setting(&format!("/proc/sys/{}", name.replace('.', "/"))).is_some_and(|value| value == *closed)
     })?;
-    Some(format!("{name} is {closed}: set it with `sudo sysctl {name}={open}`"))
+    Some(format!(
+        "{name} is {closed}: set it with `sudo sysctl {name}={open}`"
+    ))
 }
 
 fn mount_cure(setting: Settings<'_>) -> Option<String> {
@@ -80,7 +85,12 @@ mod tests {
     const UBUNTU: (&str, &str) = ("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1");
 
     fn host(files: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
-        move |path| files.iter().find(|(name, _)| *name == path).map(|(_, value)| value.to_string())
+        move |path| {
+            files
+                .iter()
+                .find(|(name, _)| *name == path)
+                .map(|(_, value)| value.to_string())
+        }
     }
 
     #[test]
@@ -88,7 +98,10 @@ mod tests {
         let open = ("/proc/sys/user/max_user_namespaces", "500");
         assert_eq!(user_namespace_cure(&host(&[open])), None);
         let cure = user_namespace_cure(&host(&[open, UBUNTU])).unwrap();
-        assert!(cure.ends_with("sysctl kernel.apparmor_restrict_unprivileged_userns=0`"), "{cure}");
+        assert!(
+            cure.ends_with("sysctl kernel.apparmor_restrict_unprivileged_userns=0`"),
+            "{cure}"
+        );
     }
 
     #[test]
@@ -98,13 +111,28 @@ mod tests {
                 &[(PROFILE, "unprivileged_userns (enforce)"), UBUNTU][..],
                 "apparmor_restrict_unprivileged_userns=0",
             ),
-            (&[(PROFILE, "docker-default (enforce)")], "profile docker-default "),
+            (
+                &[(PROFILE, "docker-default (enforce)")],
+                "profile docker-default ",
+            ),
             (&[("/sys/fs/selinux/enforce", "1")], "SELinux"),
-            (&[(PROFILE, "unconfined"), ("/proc/self/status", "Name:\tsh\nSeccomp:\t2\n")], "seccomp"),
+            (
+                &[
+                    (PROFILE, "unconfined"),
+                    ("/proc/self/status", "Name:\tsh\nSeccomp:\t2\n"),
+                ],
+                "seccomp",
+            ),
         ] {
             let cure = mount_cure(&host(files)).unwrap();
             assert!(cure.contains(named), "{cure}");
         }
-        assert_eq!(mount_cure(&host(&[(PROFILE, "unconfined"), ("/sys/fs/selinux/enforce", "0")])), None);
+        assert_eq!(
+            mount_cure(&host(&[
+                (PROFILE, "unconfined"),
+                ("/sys/fs/selinux/enforce", "0")
+            ])),
+            None
+        );
     }
 }

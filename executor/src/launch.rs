@@ -54,8 +54,11 @@ pub(crate) fn exec_launcher(launch: &Launch, options: &ViewOptions, authority: &
 }
 
 fn replace_process(program: &OsStr, launch: &Launch) -> Error {
-    let cause =
-        Command::new(program).args(&launch.command[1..]).env_clear().envs(launch.env.iter().cloned()).exec();
+    let cause = Command::new(program)
+        .args(&launch.command[1..])
+        .env_clear()
+        .envs(launch.env.iter().cloned())
+        .exec();
     Error::Exec {
         program: program.to_string_lossy().into_owned(),
         not_found: cause.kind() == io::ErrorKind::NotFound,
@@ -65,7 +68,12 @@ fn replace_process(program: &OsStr, launch: &Launch) -> Error {
 
 fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &Authority) -> io::Result<()> {
     // Users are looked up while the mounts are still the host's.
-    let user = launch.user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != authority.uid);
+    let user = launch
+        .user
+        .as_deref()
+        .map(find_user)
+        .transpose()?
+        .filter(|user| user.uid != authority.uid);
     let groups = user.as_ref().map(groups_of).transpose()?;
     let (uid, gid) = user.map_or((authority.uid, authority.gid), |user| (user.uid, user.gid));
     // The user database may answer differently now than it did during validation.
@@ -73,7 +81,9 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
         policy.permit_user(authority.uid, uid).map_err(io::Error::other)?;
     }
     if groups.is_some() && !geteuid().is_root() {
-        return Err(io::Error::other("running as another user needs root or yarn-sysfs-executor"));
+        return Err(io::Error::other(
+            "running as another user needs root or yarn-sysfs-executor",
+        ));
     }
     let inherited_dir = std::env::current_dir();
 
@@ -82,7 +92,11 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
             enter_user_namespace(uid.as_raw(), gid.as_raw())?;
         }
         let callers_mask = umask(Mode::from_bits_truncate(0o022));
-        let links = if authority.policy.is_some() { Links::OnlyRoots } else { Links::Any };
+        let links = if authority.policy.is_some() {
+            Links::OnlyRoots
+        } else {
+            Links::Any
+        };
         view::mount(view, hide, links)?;
         view::mount_parts(options, links)?;
         umask(callers_mask);
@@ -95,7 +109,9 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
     setresuid(uid, uid, uid).during("setting the user")?;
     // An id of -1 in the user database means "leave it as it is" to both calls.
     if (geteuid(), getegid()) != (uid, gid) {
-        return Err(io::Error::other(format!("uid {uid} and gid {gid} are not ids that a process can have")));
+        return Err(io::Error::other(format!(
+            "uid {uid} and gid {gid} are not ids that a process can have"
+        )));
     }
     // After the change of user, which clears it: the command ends with the process that waits for it.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -103,6 +119,8 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
     // By path and as the user, so that the directory is neither a hidden one nor closed to that user.
     match &launch.workdir {
         Some(dir) => std::env::set_current_dir(dir).during(format_args!("entering {dir:?}")),
-        None => inherited_dir.and_then(std::env::set_current_dir).or_else(|_| std::env::set_current_dir("/")),
+        None => inherited_dir
+            .and_then(std::env::set_current_dir)
+            .or_else(|_| std::env::set_current_dir("/")),
     }
 }

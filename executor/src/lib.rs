@@ -16,12 +16,12 @@ pub mod fuse_mount;
 mod host;
 mod launch;
 mod log;
-#[doc(hidden)]
 pub mod mount_table;
 mod namespace;
 mod op;
 mod paths;
 mod policy;
+pub mod privileged;
 mod process;
 mod renew;
 mod step;

@@ -26,7 +26,9 @@ pub fn append(path: &Path, caller: Uid, entries: impl IntoIterator<Item = String
     // The caller words these lines, and must not be able to aim them at another file or edit them.
     let status = file.metadata()?;
     if !status.is_file() || status.nlink() != 1 || status.uid() != 0 {
-        return Err(io::Error::other("it must be a plain file of root's, with one name"));
+        return Err(io::Error::other(
+            "it must be a plain file of root's, with one name",
+        ));
     }
     file.write_all(entries.into_iter().map(line).collect::<String>().as_bytes())
 }

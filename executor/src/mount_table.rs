@@ -69,7 +69,12 @@ pub fn holding_fd(file: impl AsFd) -> io::Result<Option<Mount>> {
 
 /// `statx` that sends the filesystem no request, since its server may be dead. An empty `path` means `dir`.
 pub fn cached_status(dir: impl AsFd, path: &Path) -> io::Result<Statx> {
-    Ok(statx(dir, path, AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?)
+    Ok(statx(
+        dir,
+        path,
+        AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+        StatxFlags::empty(),
+    )?)
 }
 
 fn find(
@@ -77,7 +82,12 @@ fn find(
     table: impl FnOnce() -> io::Result<Vec<Mount>>,
 ) -> io::Result<Option<Mount>> {
     let id = match status {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(None);
         }
         status => status?.stx_mnt_id,
@@ -87,14 +97,21 @@ fn find(
 
 /// Skips a line that does not have the format of proc_pid_mountinfo(5).
 pub fn parse(table: &[u8]) -> Vec<Mount> {
-    table.split(|byte| *byte == b'\n').filter_map(parse_line).collect()
+    table
+        .split(|byte| *byte == b'\n')
+        .filter_map(parse_line)
+        .collect()
 }
 
 fn parse_line(line: &[u8]) -> Option<Mount> {
     let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
-    let [id, _parent, device, root, point, _options, rest @ ..] = &fields[..] else { return None };
+    let [id, _parent, device, root, point, _options, rest @ ..] = &fields[..] else {
+        return None;
+    };
     let (tags, rest) = rest.split_at(rest.iter().position(|field| *field == b"-")?);
-    let [_separator, fs_type, _source, super_options, ..] = rest else { return None };
+    let [_separator, fs_type, _source, super_options, ..] = rest else {
+        return None;
+    };
     let (major, minor) = str::from_utf8(device).ok()?.split_once(':')?;
     let has_tag = |name: &[u8]| tags.iter().any(|tag| tag.starts_with(name));
     let text = |field: &[u8]| unescape(field).to_string_lossy().into_owned();
@@ -119,7 +136,13 @@ fn unescape(mut field: &[u8]) -> OsString {
     let mut bytes = Vec::with_capacity(field.len());
     loop {
         match field {
-            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', rest @ ..] => {
+            [
+                b'\\',
+                high @ b'0'..=b'3',
+                middle @ b'0'..=b'7',
+                low @ b'0'..=b'7',
+                rest @ ..,
+            ] => {
                 bytes.push((high - b'0') * 64 + (middle - b'0') * 8 + (low - b'0'));
                 field = rest;
             }

@@ -23,20 +23,29 @@ pub fn enter_user_namespace(uid: u32, gid: u32) -> io::Result<()> {
         fs::write("/proc/self/uid_map", format!("{uid} {outer_uid} 1"))?;
         fs::write("/proc/self/gid_map", format!("{gid} {outer_gid} 1"))
     };
-    enter().during("user namespaces are closed to this user").map_err(host::explain_user_namespace)
+    enter()
+        .during("user namespaces are closed to this user")
+        .map_err(host::explain_user_namespace)
 }
 
 /// Enters a mount namespace that receives the host's later mounts and sends none back.
 pub fn enter_mount_namespace() -> io::Result<()> {
-    unshare(CloneFlags::CLONE_NEWNS).during("making a mount namespace").map_err(host::explain_mount)?;
-    match mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC) {
+    unshare(CloneFlags::CLONE_NEWNS)
+        .during("making a mount namespace")
+        .map_err(host::explain_mount)?;
+    match mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    ) {
         Err(Errno::INVAL) => make_root_a_mount().map_err(|error| {
             io::Error::other(format!(
                 "/ is not a mount point, as in a chroot, and cannot be made one: {error}; \
                  mount /proc in it, or run `mount --rbind DIR DIR` on its directory before entering it"
             ))
         }),
-        changed => changed.during("detaching from the host's mounts").map_err(host::explain_mount),
+        changed => changed
+            .during("detaching from the host's mounts")
+            .map_err(host::explain_mount),
     }
 }
 
@@ -53,6 +62,9 @@ fn make_root_a_mount() -> io::Result<()> {
     move_mount(&root, "", CWD, "/proc", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
     fchdir(&root)?;
     chroot(".")?;
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?;
     env::set_current_dir(working_dir)
 }

@@ -17,9 +17,17 @@ pub enum Op {
     /// Makes the cgroup `parent/name`, unless it exists.
     CreateCgroup { parent: PathBuf, name: String },
     /// Writes a control file. With `expect`, one of its lines must then hold all those words.
-    WriteCgroup { cgroup: PathBuf, file: String, value: String, expect: Option<String> },
+    WriteCgroup {
+        cgroup: PathBuf,
+        file: String,
+        value: String,
+        expect: Option<String>,
+    },
     /// Moves a process into a cgroup: with `None`, the one that runs the batch.
-    JoinCgroup { cgroup: PathBuf, process: Option<Process> },
+    JoinCgroup {
+        cgroup: PathBuf,
+        process: Option<Process>,
+    },
     /// Kills every process in and beneath a cgroup, and waits until they have gone.
     KillCgroup { cgroup: PathBuf },
     /// Removes a cgroup that holds no process, and the cgroups beneath it, if it exists.
@@ -27,9 +35,19 @@ pub enum Op {
     /// Removes a cgroup only if nothing at all is in it.
     PruneCgroup { cgroup: PathBuf },
     /// Installs the HTB qdisc, unless it is there. Rates are in bits a second.
-    AddQdisc { qdisc: Qdisc, total_rate: u64, containers_rate: u64 },
+    AddQdisc {
+        qdisc: Qdisc,
+        total_rate: u64,
+        containers_rate: u64,
+    },
     /// Adds or changes one container's class, and sends its packets there.
-    SetClass { qdisc: Qdisc, class: u16, rate: u64, ceiling: u64, packets: Packets },
+    SetClass {
+        qdisc: Qdisc,
+        class: u16,
+        rate: u64,
+        ceiling: u64,
+        packets: Packets,
+    },
     /// Removes one container's class and its rule, if they exist.
     RemoveClass { qdisc: Qdisc, class: u16 },
     /// Removes the qdisc, if it is the one that `AddQdisc` made.
@@ -103,19 +121,36 @@ impl fmt::Display for Op {
         match self {
             Self::MountCgroup { controller, target } => write!(f, "mount {controller:?} on {target:?}"),
             Self::CreateCgroup { parent, name } => write!(f, "create cgroup {name:?} in {parent:?}"),
-            Self::WriteCgroup { cgroup, file, value, .. } => {
+            Self::WriteCgroup {
+                cgroup, file, value, ..
+            } => {
                 write!(f, "write {value:?} to {:?}", cgroup.join(file))
             }
-            Self::JoinCgroup { cgroup, process: None } => write!(f, "join cgroup {cgroup:?}"),
-            Self::JoinCgroup { cgroup, process: Some(process) } => {
+            Self::JoinCgroup {
+                cgroup,
+                process: None,
+            } => write!(f, "join cgroup {cgroup:?}"),
+            Self::JoinCgroup {
+                cgroup,
+                process: Some(process),
+            } => {
                 write!(f, "move process {} to cgroup {cgroup:?}", process.pid)
             }
             Self::KillCgroup { cgroup } => write!(f, "kill cgroup {cgroup:?}"),
             Self::RemoveCgroup { cgroup } => write!(f, "remove cgroup {cgroup:?}"),
             Self::PruneCgroup { cgroup } => write!(f, "remove cgroup {cgroup:?} if it is empty"),
             Self::AddQdisc { qdisc, .. } => write!(f, "add a qdisc to {:?}", qdisc.interface),
-            Self::SetClass { qdisc, class, ceiling, .. } => {
-                write!(f, "cap class {class:x} of {:?} at {ceiling} bit/s", qdisc.interface)
+            Self::SetClass {
+                qdisc,
+                class,
+                ceiling,
+                ..
+            } => {
+                write!(
+                    f,
+                    "cap class {class:x} of {:?} at {ceiling} bit/s",
+                    qdisc.interface
+                )
             }
             Self::RemoveClass { qdisc, class } => {
                 write!(f, "remove class {class:x} of {:?}", qdisc.interface)
@@ -129,7 +164,11 @@ impl fmt::Display for Op {
             Self::UnmountFuse { target } => write!(f, "unmount {target:?}"),
             Self::RenewView { process, view } => write!(f, "show {view:?} to process {} again", process.pid),
             Self::Launch(launch) => {
-                write!(f, "launch {:?}", launch.command.first().cloned().unwrap_or_default())?;
+                write!(
+                    f,
+                    "launch {:?}",
+                    launch.command.first().cloned().unwrap_or_default()
+                )?;
                 launch.user.iter().try_for_each(|user| write!(f, " as {user:?}"))
             }
         }

@@ -10,12 +10,21 @@ use rustix::io::Errno;
 
 /// Opens `path` from `dir`. A symbolic link anywhere in it is an error. A new file is private.
 pub fn open_at(dir: impl AsFd, path: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
-    let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
-    openat2(dir, path.as_ref(), flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS).map_err(|errno| {
-        match errno {
-            Errno::LOOP => io::Error::other("the path holds a symbolic link"),
-            other => other.into(),
-        }
+    let mode = if flags.contains(OFlags::CREATE) {
+        Mode::RUSR | Mode::WUSR
+    } else {
+        Mode::empty()
+    };
+    openat2(
+        dir,
+        path.as_ref(),
+        flags | OFlags::CLOEXEC,
+        mode,
+        ResolveFlags::NO_SYMLINKS,
+    )
+    .map_err(|errno| match errno {
+        Errno::LOOP => io::Error::other("the path holds a symbolic link"),
+        other => other.into(),
     })
 }
 
@@ -69,7 +78,10 @@ pub fn check_roots_own(path: &Path) -> Result<(), Untrusted> {
     if let Some(parent) = path.parent() {
         check_roots_own(parent)?;
     }
-    let unreadable = |error| Untrusted::Unreadable { path: path.into(), error };
+    let unreadable = |error| Untrusted::Unreadable {
+        path: path.into(),
+        error,
+    };
     let file = fs::File::from(open_at(CWD, path, OFlags::PATH).map_err(unreadable)?);
     let status = file.metadata().map_err(unreadable)?;
     if status.uid() != 0 {
@@ -89,15 +101,20 @@ pub fn is_plain(path: &Path) -> bool {
 /// Whether the plain `path` is `root` or lies beneath it. A `*` in `root` stands for any one name.
 pub fn is_beneath(path: &Path, root: &Path) -> bool {
     let mut parts = path.components();
-    root.components()
-        .all(|wanted| parts.next().is_some_and(|part| part == wanted || wanted.as_os_str() == "*"))
+    root.components().all(|wanted| {
+        parts
+            .next()
+            .is_some_and(|part| part == wanted || wanted.as_os_str() == "*")
+    })
 }
 
 /// Whether `name` is one harmless word: a safe file name, and a safe argument to `tc` and `nft`.
 pub fn is_word(name: &str) -> bool {
     name.len() <= 200
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 #[cfg(test)]
@@ -116,7 +133,11 @@ mod tests {
             ("/a/cpu,cpuacct/b/c", "/a/*/b", true),
             ("/a/x/y/b", "/a/*/b", false),
         ] {
-            assert_eq!(is_beneath(path.as_ref(), root.as_ref()), beneath, "{path} in {root}");
+            assert_eq!(
+                is_beneath(path.as_ref(), root.as_ref()),
+                beneath,
+                "{path} in {root}"
+            );
         }
     }
 

@@ -104,7 +104,10 @@ impl PolicyFile {
         let read = paths::check_roots_own(path).and_then(|()| {
             paths::open_at(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK)
                 .and_then(|file| File::from(file).read_to_end(&mut bytes))
-                .map_err(|error| Untrusted::Unreadable { path: path.into(), error })
+                .map_err(|error| Untrusted::Unreadable {
+                    path: path.into(),
+                    error,
+                })
         });
         match read {
             Ok(_) => Self::parse(&bytes).map_err(|cause| Error::Setup(format!("{POLICY_FILE}: {cause}"))),
@@ -120,8 +123,16 @@ impl PolicyFile {
         let mut file: Self = toml::from_str(&text).map_err(|error| error.to_string())?;
 
         // A stray space must not turn a banned user into one that does not exist.
-        let users = file.banned_users.iter_mut().flatten().chain(&mut file.allowed_system_users);
-        let others = file.interfaces.iter_mut().chain(&mut file.mount_controllers).chain(&mut file.group);
+        let users = file
+            .banned_users
+            .iter_mut()
+            .flatten()
+            .chain(&mut file.allowed_system_users);
+        let others = file
+            .interfaces
+            .iter_mut()
+            .chain(&mut file.mount_controllers)
+            .chain(&mut file.group);
         for name in users.chain(others) {
             *name = name.trim().into();
         }
@@ -139,7 +150,11 @@ impl PolicyFile {
 /// The `launcher` of the installed policy, if it names one. It is an error if that program is not fit to be one.
 pub fn installed_launcher() -> Result<Option<PathBuf>, Error> {
     let launcher = PolicyFile::load()?.launcher;
-    launcher.as_deref().map(check_launcher).transpose().map_err(Error::Setup)?;
+    launcher
+        .as_deref()
+        .map(check_launcher)
+        .transpose()
+        .map_err(Error::Setup)?;
     Ok(launcher)
 }
 
@@ -157,7 +172,9 @@ pub(crate) fn check_launcher(program: &Path) -> Result<(), String> {
     }
     let status = program.metadata().map_err(|error| format!("{shown}: {error}"))?;
     if !status.is_file() || status.mode() & libc::S_ISUID == 0 {
-        return Err(format!("the launcher {shown} is not a setuid program; run: chmod 6050 {shown}"));
+        return Err(format!(
+            "the launcher {shown} is not a setuid program; run: chmod 6050 {shown}"
+        ));
     }
     Ok(())
 }
@@ -172,7 +189,10 @@ impl Policy {
         let groups =
             getgroups().map_err(|errno| Error::Setup(format!("cannot list the caller's groups: {errno}")))?;
         let groups = groups.into_iter().chain([getgid()]).map(Gid::as_raw).collect();
-        self.admit_credentials(&Credentials { uid: caller.as_raw(), groups })
+        self.admit_credentials(&Credentials {
+            uid: caller.as_raw(),
+            groups,
+        })
     }
 
     pub(crate) fn admit_credentials(&self, Credentials { uid, groups }: &Credentials) -> Result<(), Error> {
@@ -183,7 +203,9 @@ impl Policy {
         if *uid == 0 || groups.contains(&group.gid.as_raw()) {
             return Ok(());
         }
-        Err(Error::Setup(format!("uid {uid} is not in the group {name:?}, which {POLICY_FILE} requires")))
+        Err(Error::Setup(format!(
+            "uid {uid} is not in the group {name:?}, which {POLICY_FILE} requires"
+        )))
     }
 
     /// Checks that `caller` may launch, move or signal processes of `uid`.
@@ -235,13 +257,19 @@ mod tests {
     #[test]
     fn a_misspelt_key_is_an_error_and_not_a_weaker_policy() {
         let error = PolicyFile::parse(b"min_uid = 500\nbaned_users = [\"hdfs\"]").unwrap_err();
-        assert!(error.contains("line 2") && error.contains("baned_users"), "{error}");
+        assert!(
+            error.contains("line 2") && error.contains("baned_users"),
+            "{error}"
+        );
     }
 
     #[test]
     fn a_policy_reads_the_same_however_it_was_saved() {
         let text = "\u{feff}min_uid = \" 500\"\r\nbanned_users = [\"hdfs \"]\r\nroots = [\" /run/a \"]\r\n";
-        for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        for bytes in [
+            text.into(),
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        ] {
             let policy = Policy::from(PolicyFile::parse(&bytes).unwrap());
             assert_eq!(
                 (policy.min_uid, policy.banned_users, policy.roots),

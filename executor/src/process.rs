@@ -20,7 +20,10 @@ pub struct Process {
 impl Process {
     /// The process that has `pid` now.
     pub fn find(pid: u32) -> io::Result<Self> {
-        Ok(Self { pid, started: stat_field(pid, 22)? })
+        Ok(Self {
+            pid,
+            started: stat_field(pid, 22)?,
+        })
     }
 
     /// Like [`Process::find`], but tells "there is none" from "could not find out".
@@ -35,7 +38,9 @@ impl Process {
 
     /// A pidfd, or `None` if the process has gone. Any other failure, such as a lack of descriptors, is an error.
     pub fn open(&self) -> io::Result<Option<OwnedFd>> {
-        let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else { return Ok(None) };
+        let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else {
+            return Ok(None);
+        };
         let pidfd = match pidfd_open(pid, PidfdFlags::empty()) {
             Err(Errno::SRCH | Errno::NOENT) => return Ok(None),
             // Older kernels say this of a pid that a thread has taken over.
@@ -46,7 +51,9 @@ impl Process {
         match Self::look_up(self.pid)? {
             Some(now) => Ok((now == *self).then_some(pidfd)),
             None if has_exited(&pidfd)? => Ok(None),
-            None => Err(io::Error::other(format!("/proc hides process {pid}; is it mounted with hidepid?"))),
+            None => Err(io::Error::other(format!(
+                "/proc hides process {pid}; is it mounted with hidepid?"
+            ))),
         }
     }
 
@@ -80,7 +87,11 @@ impl Process {
     /// The real uid.
     pub fn uid(&self) -> io::Result<u32> {
         let ids = self.status_field("Uid:")?;
-        ids.split_whitespace().next().unwrap_or_default().parse().map_err(io::Error::other)
+        ids.split_whitespace()
+            .next()
+            .unwrap_or_default()
+            .parse()
+            .map_err(io::Error::other)
     }
 
     /// A figure that grows for as long as the process computes, reads or pages in, and stands still while it waits.
@@ -90,7 +101,9 @@ impl Process {
             [12, 14, 15].map(|number| stat_field(self.pid, number));
         // Not every kernel counts reads, and CPU time is enough unless the disk is very slow.
         let counters = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap_or_default();
-        let bytes_read = counters.lines().find_map(|line| line.strip_prefix("rchar: ")?.parse::<u64>().ok());
+        let bytes_read = counters
+            .lines()
+            .find_map(|line| line.strip_prefix("rchar: ")?.parse::<u64>().ok());
         Ok(major_faults? + user_ticks? + system_ticks? + bytes_read.unwrap_or(0))
     }
 
@@ -107,11 +120,19 @@ impl Process {
 /// Whether process `pid` has the scheduling policy FIFO or round-robin.
 #[doc(hidden)]
 pub fn is_real_time(pid: u32) -> io::Result<bool> {
-    Ok(matches!(i32::try_from(stat_field(pid, 41)?), Ok(libc::SCHED_FIFO | libc::SCHED_RR)))
+    Ok(matches!(
+        i32::try_from(stat_field(pid, 41)?),
+        Ok(libc::SCHED_FIFO | libc::SCHED_RR)
+    ))
 }
 
 fn has_exited(pidfd: &OwnedFd) -> io::Result<bool> {
-    let ready = retry_on_intr(|| poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())))?;
+    let ready = retry_on_intr(|| {
+        poll(
+            &mut [PollFd::new(pidfd, PollFlags::IN)],
+            Some(&Timespec::default()),
+        )
+    })?;
     Ok(ready > 0)
 }
 
@@ -120,8 +141,13 @@ fn stat_field(pid: u32, number: usize) -> io::Result<u64> {
     let stat = fs::read(format!("/proc/{pid}/stat"))?;
     // The second field is a name that the process chooses, and may hold spaces and brackets.
     let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-    let field = String::from_utf8_lossy(after_name).split_whitespace().nth(number - 3).map(str::parse);
-    field.and_then(Result::ok).ok_or_else(|| io::Error::other(format!("/proc/{pid}/stat is cut short")))
+    let field = String::from_utf8_lossy(after_name)
+        .split_whitespace()
+        .nth(number - 3)
+        .map(str::parse);
+    field
+        .and_then(Result::ok)
+        .ok_or_else(|| io::Error::other(format!("/proc/{pid}/stat is cut short")))
 }
 
 #[cfg(test)]
@@ -145,6 +171,14 @@ mod tests {
     fn the_same_pid_with_another_start_time_is_another_process() {
         let me = Process::find(std::process::id()).unwrap();
         assert!(me.open().unwrap().is_some());
-        assert!(Process { started: me.started + 1, ..me }.open().unwrap().is_none());
+        assert!(
+            Process {
+                started: me.started + 1,
+                ..me
+            }
+            .open()
+            .unwrap()
+            .is_none()
+        );
     }
 }

@@ -25,7 +25,9 @@ pub fn has_dead_view(process: &Process, view: &Path) -> bool {
 
 /// The new mount covers the old one in one step, so a reader never finds an empty directory.
 pub(crate) fn renew(process: &Process, view: &Path) -> io::Result<()> {
-    let Some(pidfd) = process.open()? else { return Ok(()) };
+    let Some(pidfd) = process.open()? else {
+        return Ok(());
+    };
     let (live, _) = clone_view(view)?;
     let dead = dead_mounts(process, view, &cached_status(&live, "".as_ref())?)?;
     let enter_and_cover = || {
@@ -34,7 +36,9 @@ pub(crate) fn renew(process: &Process, view: &Path) -> io::Result<()> {
         let old = open(VIEW_PATH, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let found = cached_status(&old, "".as_ref())?;
         if !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) || !dead.contains(&found.stx_mnt_id) {
-            return Err(io::Error::other(format!("its {VIEW_PATH} is not a dead mount of that view")));
+            return Err(io::Error::other(format!(
+                "its {VIEW_PATH} is not a dead mount of that view"
+            )));
         }
         attach(&live, &old, "".as_ref())?;
         Ok(mount_change(VIEW_PATH, MountPropagationFlags::DOWNSTREAM)?)
@@ -52,7 +56,10 @@ fn dead_mounts(process: &Process, view: &Path, live: &Statx) -> io::Result<Vec<u
     };
     let mut mounts = mount_table::read_of(process.pid)?;
     mounts.retain(shows_view);
-    if mounts.iter().any(|mount| mount.device == (live.stx_dev_major, live.stx_dev_minor)) {
+    if mounts
+        .iter()
+        .any(|mount| mount.device == (live.stx_dev_major, live.stx_dev_minor))
+    {
         return Ok(Vec::new());
     }
     Ok(mounts.iter().map(|mount| mount.id).collect())

@@ -61,7 +61,11 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StartLauncher(launch) => {
-                write!(f, "start the launcher {:?}", launch.command.first().cloned().unwrap_or_default())
+                write!(
+                    f,
+                    "start the launcher {:?}",
+                    launch.command.first().cloned().unwrap_or_default()
+                )
             }
             Self::WithView(ViewOptions { container, etc_hosts }) => {
                 write!(
@@ -82,7 +86,10 @@ mod tests {
     #[test]
     fn an_operation_is_written_as_the_first_release_reads_it_and_a_new_step_is_not() {
         let op = Op::Launch(Launch::default());
-        assert_eq!(serde_json::to_value(Step::Op(op.clone())).unwrap(), serde_json::to_value(&op).unwrap());
+        assert_eq!(
+            serde_json::to_value(Step::Op(op.clone())).unwrap(),
+            serde_json::to_value(&op).unwrap()
+        );
         let launcher = Step::StartLauncher(Launch::default());
         let text = serde_json::to_string(&launcher).unwrap();
         assert_eq!(serde_json::from_str::<Step>(&text).unwrap(), launcher);

@@ -11,7 +11,11 @@ use std::{fs, io};
 const CHANNEL: RawFd = 3;
 
 fn check(result: impl Into<i64>) -> io::Result<()> {
-    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result.into() < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 pub(crate) fn pass_channel(command: &mut Command, socket: OwnedFd) {
@@ -47,7 +51,14 @@ pub(crate) fn use_normal_scheduling(pid: u32) -> io::Result<()> {
     // The kernel's `sched_param` is this one number.
     let priority: libc::c_int = 0;
     // SAFETY: `priority` outlives the call, which only reads it.
-    check(unsafe { libc::syscall(libc::SYS_sched_setscheduler, pid, libc::SCHED_OTHER, &raw const priority) })
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_setscheduler,
+            pid,
+            libc::SCHED_OTHER,
+            &raw const priority,
+        )
+    })
 }
 
 pub(crate) fn make_private_and_writable(mount: BorrowedFd<'_>) -> io::Result<()> {
@@ -76,7 +87,9 @@ pub(crate) fn make_private_and_writable(mount: BorrowedFd<'_>) -> io::Result<()>
 /// Call it first in `main`. It fails, and changes nothing, once a second thread exists.
 pub fn shed_inheritance() -> io::Result<Option<UnixStream>> {
     if fs::read_dir("/proc/self/task")?.count() != 1 {
-        return Err(io::Error::other("another thread is running, and may be reading the environment"));
+        return Err(io::Error::other(
+            "another thread is running, and may be reading the environment",
+        ));
     }
     // SAFETY: this is the only thread, so nothing reads the environment meanwhile.
     check(unsafe { libc::clearenv() })?;
@@ -85,7 +98,14 @@ pub fn shed_inheritance() -> io::Result<Option<UnixStream>> {
     let is_inherited = unsafe { libc::fcntl(CHANNEL, libc::F_GETFD) } == 0;
     // Nothing is closed, since other code in this process may own a descriptor.
     // SAFETY: the call takes no pointer, and only sets a flag.
-    check(unsafe { libc::syscall(libc::SYS_close_range, CHANNEL, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            CHANNEL,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    })?;
     if !is_inherited {
         return Ok(None);
     }

@@ -13,7 +13,9 @@ use crate::op::{Op, Packets, Qdisc};
 pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Option<Op>> {
     let (interface, major) = (&qdisc.interface, qdisc.major());
     // `add` replaces only the kernel's default qdisc, and fails on any that somebody has set up.
-    let added = tc(&format!("qdisc add dev {interface} root handle {major:x}: htb default 2\n"));
+    let added = tc(&format!(
+        "qdisc add dev {interface} root handle {major:x}: htb default 2\n"
+    ));
     if let Err(error) = &added
         && !is_ours(qdisc)?
     {
@@ -21,11 +23,20 @@ pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Optio
             "{error}; a root qdisc that yarn-sysfs did not make is never replaced (see: tc qdisc show dev {interface})"
         )));
     }
-    let others = if total > containers { total - containers } else { total };
-    let classes = [(1, 0, total, total), (2, 1, others, total), (3, 1, containers, containers)];
+    let others = if total > containers {
+        total - containers
+    } else {
+        total
+    };
+    let classes = [
+        (1, 0, total, total),
+        (2, 1, others, total),
+        (3, 1, containers, containers),
+    ];
     let undo = added.is_ok().then(|| Op::RemoveQdisc { qdisc: qdisc.clone() });
-    let result =
-        tc(&classes.map(|(class, parent, rate, ceil)| class_line(qdisc, class, parent, rate, ceil)).concat());
+    let result = tc(&classes
+        .map(|(class, parent, rate, ceil)| class_line(qdisc, class, parent, rate, ceil))
+        .concat());
     if result.is_err() && undo.is_some() {
         remove_qdisc(qdisc)?;
     }
@@ -34,13 +45,21 @@ pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Optio
 
 pub fn remove_qdisc(qdisc: &Qdisc) -> io::Result<()> {
     if is_ours(qdisc)? {
-        tc(&format!("qdisc del dev {} root handle {:x}:\n", qdisc.interface, qdisc.major()))?;
+        tc(&format!(
+            "qdisc del dev {} root handle {:x}:\n",
+            qdisc.interface,
+            qdisc.major()
+        ))?;
     }
     Ok(())
 }
 
 pub fn has_class(qdisc: &Qdisc, class: u16) -> io::Result<bool> {
-    let shown = tc(&format!("class show dev {} classid {:x}:{class:x}\n", qdisc.interface, qdisc.major()))?;
+    let shown = tc(&format!(
+        "class show dev {} classid {:x}:{class:x}\n",
+        qdisc.interface,
+        qdisc.major()
+    ))?;
     Ok(!shown.trim().is_empty())
 }
 
@@ -49,7 +68,9 @@ pub fn set_class(qdisc: &Qdisc, class: u16, rate: u64, ceiling: u64, packets: &P
         Packets::NetCls => format!("meta cgroup {}", qdisc.class_id(class)),
         Packets::Cgroup { cgroup, level } => {
             let path = cgroup.strip_prefix("/sys/fs/cgroup").map_err(|_| {
-                io::Error::other(format!("nft finds cgroups only in /sys/fs/cgroup, and {cgroup:?} is not"))
+                io::Error::other(format!(
+                    "nft finds cgroups only in /sys/fs/cgroup, and {cgroup:?} is not"
+                ))
             })?;
             format!("socket cgroupv2 level {level} \"{}\"", path.display())
         }
@@ -67,7 +88,11 @@ pub fn remove_class(qdisc: &Qdisc, class: u16) -> io::Result<()> {
     // Declaring the table first makes deleting it succeed whether or not it was there.
     nft(&format!("table {0}\ndelete table {0}\n", table(qdisc, class)))?;
     if is_ours(qdisc)? && has_class(qdisc, class)? {
-        tc(&format!("class del dev {} classid {:x}:{class:x}\n", qdisc.interface, qdisc.major()))?;
+        tc(&format!(
+            "class del dev {} classid {:x}:{class:x}\n",
+            qdisc.interface,
+            qdisc.major()
+        ))?;
     }
     Ok(())
 }
@@ -105,13 +130,23 @@ fn run(name: &str, script_flag: &str, script: &str) -> io::Result<String> {
     let program = program.ok_or_else(|| io::Error::other(format!("{name} is not installed")))?;
     let mut command = Command::new(program);
     command.args([script_flag, "-"]).env_clear().current_dir("/");
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().during(name)?;
-    let sent = child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .during(name)?;
+    let sent = child
+        .stdin
+        .take()
+        .map(|mut input| input.write_all(script.as_bytes()));
     let output = child.wait_with_output()?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!("{name} says {:?}", said.lines().next().unwrap_or_default())));
+        return Err(io::Error::other(format!(
+            "{name} says {:?}",
+            said.lines().next().unwrap_or_default()
+        )));
     }
     sent.transpose()?;
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

@@ -18,7 +18,9 @@ use crate::users::find_user;
 type Verdict = Result<(), String>;
 
 /// Controllers whose files only ration resources. `devices`, `release_agent` and the like grant power.
-const WRITABLE: [&str; 9] = ["blkio", "cpu", "cpuset", "hugetlb", "io", "memory", "misc", "pids", "rdma"];
+const WRITABLE: [&str; 9] = [
+    "blkio", "cpu", "cpuset", "hugetlb", "io", "memory", "misc", "pids", "rdma",
+];
 const WRITABLE_FILES: [&str; 2] = ["cgroup.subtree_control", "net_cls.classid"];
 
 const MUST_BE_LAST: &str = "it must be the last operation";
@@ -27,7 +29,14 @@ pub fn batch(steps: &[Step], authority: &Authority) -> Result<(), Error> {
     for (index, step) in steps.iter().enumerate() {
         let is_last = index + 1 == steps.len();
         // A launch is always the caller's own. The steps before it may be a daemon's.
-        let rules = Rules::new(if step.is_launch() { authority.uid } else { authority.planner }, authority);
+        let rules = Rules::new(
+            if step.is_launch() {
+                authority.uid
+            } else {
+                authority.planner
+            },
+            authority,
+        );
         let verdict = match step {
             Step::Op(op) => rules.op(op, is_last),
             Step::WithView(options) => options.container.as_deref().map_or(Ok(()), word),
@@ -35,15 +44,20 @@ pub fn batch(steps: &[Step], authority: &Authority) -> Result<(), Error> {
                 require(is_last, MUST_BE_LAST).and_then(|()| rules.launcher(launch))
             }
         };
-        verdict.map_err(|reason| Error::Refused { step: step.to_string(), reason })?;
+        verdict.map_err(|reason| Error::Refused {
+            step: step.to_string(),
+            reason,
+        })?;
     }
     Ok(())
 }
 
 /// Repeats the checks on another process, whose owner can change, just before it is acted on.
 pub fn again(op: &Op, authority: &Authority) -> Verdict {
-    let names_a_process =
-        matches!(op, Op::Signal { .. } | Op::RenewView { .. } | Op::JoinCgroup { process: Some(_), .. });
+    let names_a_process = matches!(
+        op,
+        Op::Signal { .. } | Op::RenewView { .. } | Op::JoinCgroup { process: Some(_), .. }
+    );
     if names_a_process && authority.policy.is_some() {
         return Rules::new(authority.planner, authority).op(op, true);
     }
@@ -69,7 +83,11 @@ struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     fn new(caller: Uid, authority: &'a Authority) -> Self {
-        Self { caller, policy: authority.policy.as_ref(), launcher: authority.launcher() }
+        Self {
+            caller,
+            policy: authority.policy.as_ref(),
+            launcher: authority.launcher(),
+        }
     }
 
     fn op(&self, op: &Op, last: bool) -> Verdict {
@@ -80,18 +98,26 @@ impl<'a> Rules<'a> {
                     *target == Path::new("/sys/fs/cgroup").join(controller),
                     "it belongs in /sys/fs/cgroup",
                 )?;
-                self.listed(controller, "mount_controllers", |policy| &policy.mount_controllers)
+                self.listed(controller, "mount_controllers", |policy| {
+                    &policy.mount_controllers
+                })
             }
             Op::CreateCgroup { parent, name } => word(name).and_then(|()| self.cgroup(&parent.join(name))),
-            Op::WriteCgroup { cgroup, file, value, .. } => {
+            Op::WriteCgroup {
+                cgroup, file, value, ..
+            } => {
                 word(file)?;
-                let rations =
-                    file.split_once('.').is_some_and(|(controller, _)| WRITABLE.contains(&controller));
+                let rations = file
+                    .split_once('.')
+                    .is_some_and(|(controller, _)| WRITABLE.contains(&controller));
                 require(
                     rations || WRITABLE_FILES.contains(&file.as_str()),
                     "that file sets no resource limit",
                 )?;
-                require(value.len() <= 4096 && !value.contains(['\n', '\0']), "the value must be one line")?;
+                require(
+                    value.len() <= 4096 && !value.contains(['\n', '\0']),
+                    "the value must be one line",
+                )?;
                 self.cgroup(cgroup)
             }
             Op::JoinCgroup { cgroup, process } => {
@@ -103,7 +129,12 @@ impl<'a> Rules<'a> {
             | Op::PruneCgroup { cgroup }
             | Op::Terminate { cgroup, .. } => self.cgroup(cgroup),
             Op::AddQdisc { qdisc, .. } | Op::RemoveQdisc { qdisc } => self.qdisc(qdisc),
-            Op::SetClass { qdisc, class, packets, .. } => {
+            Op::SetClass {
+                qdisc,
+                class,
+                packets,
+                ..
+            } => {
                 if let Packets::Cgroup { cgroup, .. } = packets {
                     let quotable = |byte: &u8| byte.is_ascii_graphic() && *byte != b'"';
                     require(
@@ -115,7 +146,10 @@ impl<'a> Rules<'a> {
                 self.class(qdisc, *class)
             }
             Op::RemoveClass { qdisc, class } => self.class(qdisc, *class),
-            Op::Signal { process, signal: libc::SIGTERM | libc::SIGKILL } if self.may_stop(process) => Ok(()),
+            Op::Signal {
+                process,
+                signal: libc::SIGTERM | libc::SIGKILL,
+            } if self.may_stop(process) => Ok(()),
             Op::Signal { process, .. } => self.process(process),
             Op::MountFuse { target } | Op::UnmountFuse { target } => {
                 // Mounts are never undone, so nothing that could fail may follow one.
@@ -150,8 +184,14 @@ impl<'a> Rules<'a> {
 
     fn launcher(&self, launch: &Launch) -> Verdict {
         self.launch(launch)?;
-        require(launch.user.is_none(), "the launcher starts as its caller, and changes the user itself")?;
-        require(launch.hide.is_empty(), "a launcher's caller may choose no mount but the view")?;
+        require(
+            launch.user.is_none(),
+            "the launcher starts as its caller, and changes the user itself",
+        )?;
+        require(
+            launch.hide.is_empty(),
+            "a launcher's caller may choose no mount but the view",
+        )?;
         let asked = Path::new(&launch.command[0]);
         let is_named =
             |program: &&Path| asked.is_absolute() && asked.canonicalize().is_ok_and(|real| real == *program);
@@ -164,7 +204,8 @@ impl<'a> Rules<'a> {
     }
 
     fn user(&self, uid: Uid) -> Verdict {
-        self.policy.map_or(Ok(()), |policy| policy.permit_user(self.caller, uid))
+        self.policy
+            .map_or(Ok(()), |policy| policy.permit_user(self.caller, uid))
     }
 
     /// The start time is read last, so the uid cannot be that of a later process with this pid.
@@ -186,7 +227,8 @@ impl<'a> Rules<'a> {
 
     /// False if that cannot be found out, which only ever refuses more.
     fn is_launcher(&self, process: &Process) -> bool {
-        self.launcher.is_some_and(|launcher| process.runs(launcher).unwrap_or(false))
+        self.launcher
+            .is_some_and(|launcher| process.runs(launcher).unwrap_or(false))
     }
 
     fn cgroup(&self, path: &Path) -> Verdict {
@@ -194,10 +236,16 @@ impl<'a> Rules<'a> {
     }
 
     fn path(&self, path: &Path, key: &str, roots: fn(&Policy) -> &[PathBuf]) -> Verdict {
-        require(paths::is_plain(path), format!("{path:?} must be an absolute path without \"..\""))?;
+        require(
+            paths::is_plain(path),
+            format!("{path:?} must be an absolute path without \"..\""),
+        )?;
         let Some(policy) = self.policy else { return Ok(()) };
         let permitted = roots(policy).iter().any(|root| paths::is_beneath(path, root));
-        require(permitted, format!("{path:?} is outside the {key} of {POLICY_FILE}"))?;
+        require(
+            permitted,
+            format!("{path:?} is outside the {key} of {POLICY_FILE}"),
+        )?;
         // An earlier operation may yet create it. Every use opens it in the same way again.
         match paths::open_dir(path) {
             Err(error) if error.kind() == io::ErrorKind::Other => Err(error.to_string()),
@@ -217,6 +265,9 @@ impl<'a> Rules<'a> {
 
     fn listed(&self, name: &String, key: &str, names: fn(&Policy) -> &[String]) -> Verdict {
         let permitted = self.policy.is_none_or(|policy| names(policy).contains(name));
-        require(permitted, format!("{name:?} is not among the {key} of {POLICY_FILE}"))
+        require(
+            permitted,
+            format!("{name:?} is not among the {key} of {POLICY_FILE}"),
+        )
     }
 }

@@ -51,22 +51,44 @@ pub(crate) fn mount(view: &Path, hide: Hide<'_>, links: Links) -> io::Result<()>
         if matches!(hide, Hide::ItsTree)
             && mount_table::cached_status(&target, "".as_ref())?.stx_mnt_id != tree.id
         {
-            return Err(io::Error::other(format!("the daemon's mount has moved from {dir:?}")));
+            return Err(io::Error::other(format!(
+                "the daemon's mount has moved from {dir:?}"
+            )));
         }
-        let cover = || attach(&tmpfs(0o755, MountAttrFlags::MOUNT_ATTR_RDONLY)?, &target, "".as_ref());
-        cover().during(format_args!("hiding {dir:?}")).map_err(host::explain_mount)?;
+        let cover = || {
+            attach(
+                &tmpfs(0o755, MountAttrFlags::MOUNT_ATTR_RDONLY)?,
+                &target,
+                "".as_ref(),
+            )
+        };
+        cover()
+            .during(format_args!("hiding {dir:?}"))
+            .map_err(host::explain_mount)?;
     }
-    attach(&view, mount_point(links)?, "".as_ref()).during("mounting the view").map_err(host::explain_mount)
+    attach(&view, mount_point(links)?, "".as_ref())
+        .during("mounting the view")
+        .map_err(host::explain_mount)
 }
 
 /// Mounts parts of the view that has just been mounted.
 pub(crate) fn mount_parts(options: &ViewOptions, links: Links) -> io::Result<()> {
     let view = paths::open_dir(&paths::resolve(Path::new(VIEW_PATH), links)?)?;
     let clone = |part: &Path| {
-        open_tree(&view, part, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)
+        open_tree(
+            &view,
+            part,
+            OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC,
+        )
     };
     if let Some(container) = &options.container {
-        let mount_own = || attach(&clone(&Path::new("containers").join(container))?, &view, "self".as_ref());
+        let mount_own = || {
+            attach(
+                &clone(&Path::new("containers").join(container))?,
+                &view,
+                "self".as_ref(),
+            )
+        };
         match mount_own() {
             // An older daemon has no `self`, and a blocked view may not list the container yet.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -108,24 +130,33 @@ pub(crate) fn clone_view(view: &Path) -> io::Result<(OwnedFd, Mount)> {
         OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
     // A container's own view has a mount on `self`, which a user namespace may not leave behind.
     flags.set(OpenTreeFlags::AT_RECURSIVE, view == Path::new(VIEW_PATH));
-    let clone = open_tree(source, "", flags).during("cloning the view").map_err(host::explain_mount)?;
+    let clone = open_tree(source, "", flags)
+        .during("cloning the view")
+        .map_err(host::explain_mount)?;
     Ok((clone, tree))
 }
 
 /// Opens the directory for the view, making it first if the host has none.
 fn mount_point(links: Links) -> io::Result<OwnedFd> {
     let wanted = Path::new(VIEW_PATH);
-    let existing = wanted.ancestors().find(|dir| dir.is_dir()).unwrap_or(Path::new("/"));
+    let existing = wanted
+        .ancestors()
+        .find(|dir| dir.is_dir())
+        .unwrap_or(Path::new("/"));
     let missing = wanted.strip_prefix(existing).map_err(io::Error::other)?;
     // From here on no link is followed, so none that is made meanwhile can move a mount.
     let existing = paths::resolve(existing, links).during(format_args!("finding {VIEW_PATH}"))?;
     if !missing.as_os_str().is_empty() {
-        replace_with_copy(&existing, missing).map_err(host::explain_mount).map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("making {VIEW_PATH}: {error}; to skip this step, run `sudo mkdir -p {VIEW_PATH}`"),
-            )
-        })?;
+        replace_with_copy(&existing, missing)
+            .map_err(host::explain_mount)
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!(
+                        "making {VIEW_PATH}: {error}; to skip this step, run `sudo mkdir -p {VIEW_PATH}`"
+                    ),
+                )
+            })?;
     }
     paths::open_dir(&existing.join(missing)).during(format_args!("opening {VIEW_PATH}"))
 }
@@ -213,7 +244,12 @@ fn mirror(original: &OwnedFd, name: &OsStr, copy: &OwnedFd) -> rustix::io::Resul
     if kind == FileType::Directory {
         mkdirat(copy, name, DIRECTORY)?;
     } else {
-        openat(copy, name, OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+        openat(
+            copy,
+            name,
+            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
     }
     Ok(Some(tree))
 }

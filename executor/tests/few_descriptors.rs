@@ -8,7 +8,14 @@ use yarn_sysfs_executor::Process;
 #[test]
 fn a_lack_of_descriptors_never_makes_a_live_process_gone() {
     let me = Process::find(std::process::id()).unwrap();
-    setrlimit(Resource::Nofile, Rlimit { current: Some(64), ..getrlimit(Resource::Nofile) }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: Some(64),
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .unwrap();
     let mut held: Vec<File> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
 
     assert!(Process::look_up(me.pid).is_err());

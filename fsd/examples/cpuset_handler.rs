@@ -27,11 +27,15 @@ impl ResourceHandler for Cpuset {
     }
 
     fn bootstrap(&self, root: &Group) -> Result<Vec<Op>> {
-        root.find(CPUSET).map_or(Ok(Vec::new()), |cgroup| inherit(cgroup, 1))
+        root.find(CPUSET)
+            .map_or(Ok(Vec::new()), |cgroup| inherit(cgroup, 1))
     }
 
     fn pre_start(&self, container: &mut Allocation) -> Result<Vec<Op>> {
-        let mut ops = container.group.find(CPUSET).map_or(Ok(Vec::new()), |cgroup| inherit(cgroup, 2))?;
+        let mut ops = container
+            .group
+            .find(CPUSET)
+            .map_or(Ok(Vec::new()), |cgroup| inherit(cgroup, 2))?;
         if let Some(cpus) = container.limits.custom.get(CPUSET).cloned() {
             ops.push(container.group.require(CPUSET)?.write("cpuset.cpus", &cpus));
             container.report(CPUSET, cpus);
@@ -45,7 +49,11 @@ fn inherit(cgroup: &Cgroup, levels: usize) -> Result<Vec<Op>> {
     if cgroup.v2 {
         return Ok(Vec::new());
     }
-    let above = cgroup.dir.ancestors().nth(levels).context("the cgroup has no parent")?;
+    let above = cgroup
+        .dir
+        .ancestors()
+        .nth(levels)
+        .context("the cgroup has no parent")?;
     let copy = |file| Ok(cgroup.set(file, fs::read_to_string(above.join(file))?.trim()));
     ["cpuset.cpus", "cpuset.mems"].into_iter().map(copy).collect()
 }

@@ -2,19 +2,7 @@
 //!
 //! A program that adds its own auxiliary services or resource handlers calls [`main`].
 
-mod agent;
-mod api;
 mod cli;
-mod config;
-mod daemon;
-mod doctor;
-mod drain;
-mod extensions;
-mod handover;
-mod metrics;
-mod oci;
-mod release;
-mod roles;
 
 /// In-process auxiliary services. Implement [`AuxService`](aux_services::AuxService), and add it to [`Extensions`].
 pub mod aux_services {
@@ -35,10 +23,9 @@ pub mod resources {
     };
 }
 
-pub use extensions::Extensions;
-use release::release;
-
 use std::process::ExitCode;
+
+pub use yarn_sysfs_agent::Extensions;
 
 /// Runs the whole command line. Call it first in `main`: the daemon starts its processes by
 /// running the same program again.

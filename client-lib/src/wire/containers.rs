@@ -239,7 +239,10 @@ pub struct ContainerOptions {
 
 impl From<NewContainer> for ContainerRequest {
     fn from(container: NewContainer) -> Self {
-        Self { container, ..Self::default() }
+        Self {
+            container,
+            ..Self::default()
+        }
     }
 }
 

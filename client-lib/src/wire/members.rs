@@ -35,11 +35,16 @@ impl Member {
     pub fn from_line(line: &str) -> Option<Self> {
         let mut words = line.split_whitespace();
         let component = words.next()?.into();
-        let mut next = || words.next().map(|word| (word != UNKNOWN).then(|| word.to_owned()));
+        let mut next = || {
+            words
+                .next()
+                .map(|word| (word != UNKNOWN).then(|| word.to_owned()))
+        };
         let (index, instance, hostname, ip, state, ports) =
             (next()?, next()?, next()?, next()?, next()?, next()?);
         let port = |pair: &str| {
-            pair.split_once('=').and_then(|(name, port)| Some((name.into(), port.parse().ok()?)))
+            pair.split_once('=')
+                .and_then(|(name, port)| Some((name.into(), port.parse().ok()?)))
         };
         Some(Self {
             component,
@@ -48,7 +53,11 @@ impl Member {
             hostname,
             ip,
             state: state.unwrap_or_default(),
-            ports: ports.iter().flat_map(|ports| ports.split(',')).filter_map(port).collect(),
+            ports: ports
+                .iter()
+                .flat_map(|ports| ports.split(','))
+                .filter_map(port)
+                .collect(),
         })
     }
 }
@@ -61,8 +70,21 @@ impl fmt::Display for Member {
         for field in [&index, &self.instance, &self.hostname, &self.ip] {
             write!(f, " {}", field.as_deref().unwrap_or(UNKNOWN))?;
         }
-        let ports: Vec<_> = self.ports.iter().map(|(name, port)| format!("{name}={port}")).collect();
-        write!(f, " {} {}", self.state, if ports.is_empty() { UNKNOWN.into() } else { ports.join(",") })
+        let ports: Vec<_> = self
+            .ports
+            .iter()
+            .map(|(name, port)| format!("{name}={port}"))
+            .collect();
+        write!(
+            f,
+            " {} {}",
+            self.state,
+            if ports.is_empty() {
+                UNKNOWN.into()
+            } else {
+                ports.join(",")
+            }
+        )
     }
 }
 

@@ -176,10 +176,20 @@ impl Status {
             ("manifest", aux.manifest.error.as_ref()),
             ("relays", aux.relay_error.as_ref()),
             ("drain", placement.and_then(|placement| placement.error.as_ref())),
-            ("token file", self.cluster.as_ref().and_then(|cluster| cluster.key_error.as_ref())),
+            (
+                "token file",
+                self.cluster
+                    .as_ref()
+                    .and_then(|cluster| cluster.key_error.as_ref()),
+            ),
         ];
-        let services = aux.services.iter().map(|service| (service.name.as_str(), service.error.as_ref()));
-        let sources = self.sources().map(|source| (source.name.as_str(), source.error.as_ref()));
+        let services = aux
+            .services
+            .iter()
+            .map(|service| (service.name.as_str(), service.error.as_ref()));
+        let sources = self
+            .sources()
+            .map(|source| (source.name.as_str(), source.error.as_ref()));
         let errors = errors.into_iter().chain(services).chain(sources);
         let described = errors.filter_map(|(subject, error)| Some(format!("{subject}: {}", error?)));
         self.problems.iter().cloned().chain(described).collect()

@@ -49,7 +49,11 @@ impl NodeSummary {
     /// What makes jobs fail on this node.
     pub fn failures(&self) -> Vec<String> {
         let unserved = |name| format!("nobody runs {name}, which yarn.nodemanager.aux-services names");
-        self.fault.iter().cloned().chain(self.unserved.iter().map(unserved)).collect()
+        self.fault
+            .iter()
+            .cloned()
+            .chain(self.unserved.iter().map(unserved))
+            .collect()
     }
 
     /// [`NodeSummary::failures`], and [`Status::troubles`].

@@ -31,8 +31,14 @@ impl RollCall {
     /// An error here shows in status, and leaves an older version running.
     fn new(context: &ServiceContext) -> Result<Self> {
         let listen = context.property("listen").context("set the property listen")?;
-        let address = listen.parse().with_context(|| format!("listen is {listen:?}, not IP:PORT"))?;
-        Ok(Self { address, apps: watch::Sender::default(), server: Mutex::default() })
+        let address = listen
+            .parse()
+            .with_context(|| format!("listen is {listen:?}, not IP:PORT"))?;
+        Ok(Self {
+            address,
+            apps: watch::Sender::default(),
+            server: Mutex::default(),
+        })
     }
 }
 
@@ -64,7 +70,10 @@ impl AuxService for RollCall {
     }
 
     async fn failure(&self) -> anyhow::Error {
-        anyhow::anyhow!("the listener ended: {:?}", self.server.lock().await.join_next().await)
+        anyhow::anyhow!(
+            "the listener ended: {:?}",
+            self.server.lock().await.join_next().await
+        )
     }
 
     async fn stop(&self) {

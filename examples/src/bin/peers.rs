@@ -10,7 +10,9 @@ use yarn_sysfs_client::{AsyncView, ViewError};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [component, count] = &args[..] else { bail!("usage: peers COMPONENT COUNT") };
+    let [component, count] = &args[..] else {
+        bail!("usage: peers COMPONENT COUNT")
+    };
     let view = AsyncView::find()?;
     view.wait_ready(component, count.parse()?, None).await?;
 

@@ -1,23 +1,20 @@
 //! `publish` and `app`.
 
-use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::warn;
+use yarn_sysfs_client::wire::AppList;
 use yarn_sysfs_client::wire::containers::{ContainerList, ContainerState};
-use yarn_sysfs_client::wire::{AppList, Published};
-use yarn_sysfs_client::{AppId, Client, ClientError, VIEW_PATH};
+use yarn_sysfs_client::{AppId, Client, VIEW_PATH};
+use yarn_sysfs_launch::document_file::{publish_file, read_document};
 use yarn_sysfs_node::check_document;
 use yarn_sysfs_tools::enclosing_app;
-use yarn_sysfs_tools::output::warn;
 
 use super::{print, print_json};
-use yarn_sysfs_base::dirs::Dirs;
-
-/// The daemon sets the real limit. This one stops a mistaken `/dev/zero` from filling memory.
-const MAX_INPUT_BYTES: u64 = 512 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -83,8 +80,16 @@ pub enum AppCommand {
 pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
     let client = dirs.client();
     match command {
-        Command::Publish { check: Some(file), .. } => return check(&file),
-        Command::Publish { app, file, user, json, .. } => {
+        Command::Publish {
+            check: Some(file), ..
+        } => return check(&file),
+        Command::Publish {
+            app,
+            file,
+            user,
+            json,
+            ..
+        } => {
             let (app, file) = app.zip(file).context("name an application and a file")?;
             let published = publish_file(&client, &app, &file, user.as_deref())?;
             if json {
@@ -97,12 +102,19 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
             (AppCommand::Remove { app }, _) => remove(&client, &app)?,
             (AppCommand::Path { app }, true) => print_json(&client.app(&app)?)?,
             (AppCommand::Path { app }, false) => {
-                print([view_path(&client, dirs, &app)?.into_os_string().into_vec(), b"\n".into()].concat())?;
+                print(
+                    [
+                        view_path(&client, dirs, &app)?.into_os_string().into_vec(),
+                        b"\n".into(),
+                    ]
+                    .concat(),
+                )?;
             }
             (AppCommand::List, true) => print_json(&AppList { apps: client.apps()? })?,
-            (AppCommand::List, false) => {
-                client.apps()?.iter().try_for_each(|app| print(format!("{}\n", app.id)))?
-            }
+            (AppCommand::List, false) => client
+                .apps()?
+                .iter()
+                .try_for_each(|app| print(format!("{}\n", app.id)))?,
         },
     }
     Ok(ExitCode::SUCCESS)
@@ -110,8 +122,9 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
 
 fn remove(client: &Client, app: &AppId) -> Result<()> {
     client.remove_app(app)?;
-    let ContainerList { containers } =
-        client.get("/v1/containers").context("it is removed, but its containers are unknown")?;
+    let ContainerList { containers } = client
+        .get("/v1/containers")
+        .context("it is removed, but its containers are unknown")?;
     let running = containers
         .into_iter()
         .filter(|it| it.app.as_ref() == Some(app) && it.state == ContainerState::Running);
@@ -127,7 +140,10 @@ fn remove(client: &Client, app: &AppId) -> Result<()> {
 
 fn view_path(client: &Client, dirs: &Dirs, app: &AppId) -> Result<PathBuf> {
     if let Some(own) = enclosing_app(dirs) {
-        ensure!(own == *app, "this container sees only its own application, {own}, and not {app}");
+        ensure!(
+            own == *app,
+            "this container sees only its own application, {own}, and not {app}"
+        );
         return Ok(VIEW_PATH.into());
     }
     // Asking first keeps `docker run -v` from making an empty directory of a wrong name.
@@ -143,43 +159,10 @@ fn view_path(client: &Client, dirs: &Dirs, app: &AppId) -> Result<PathBuf> {
 fn check(file: &Path) -> Result<ExitCode> {
     let (name, document) = read_document(file)?;
     let membership = check_document(document.into()).with_context(|| format!("{name} would be refused"))?;
-    membership.warnings.iter().for_each(|warning| warn(format!("{name}: {warning}")));
+    membership
+        .warnings
+        .iter()
+        .for_each(|warning| warn(format!("{name}: {warning}")));
     print(&membership.members)?;
     Ok(u8::from(!membership.warnings.is_empty()).into())
-}
-
-/// Returns what to call the file, and its bytes. `-` is standard input.
-fn read_document(file: &Path) -> Result<(String, Vec<u8>)> {
-    let is_stdin = file == Path::new("-");
-    let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
-    let read = |source: &mut dyn Read| {
-        let mut document = Vec::new();
-        source.take(MAX_INPUT_BYTES + 1).read_to_end(&mut document).map(|_| document)
-    };
-    let document = if is_stdin {
-        read(&mut std::io::stdin())
-    } else {
-        std::fs::File::open(file).and_then(|mut file| read(&mut file))
-    };
-    let document = document.with_context(|| format!("cannot read {name}"))?;
-    ensure!(document.len() as u64 <= MAX_INPUT_BYTES, "{name} is far past any limits.document_size");
-    Ok((name, document))
-}
-
-/// Publishes `file`, and shows the warnings.
-pub(super) fn publish_file(
-    client: &Client,
-    app: &AppId,
-    file: &Path,
-    user: Option<&str>,
-) -> Result<Published> {
-    let (name, document) = read_document(file)?;
-    let published = client.publish(app, &document, user).map_err(|error| match error {
-        ClientError::Api { .. } => anyhow::Error::new(error).context(format!("cannot publish {name}")),
-        error => error.into(),
-    })?;
-    for warning in &published.warnings {
-        warn(format!("{name}: {warning}"));
-    }
-    Ok(published)
 }

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use yarn_sysfs_aux::{Registry, check};
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::table::{cell, table};
 use yarn_sysfs_client::wire::aux_services::{AuxServicesReport, AuxServicesStatus};
 use yarn_sysfs_client::wire::codes;
 use yarn_sysfs_client::{ClientError, Method};
 
-use super::table::{cell, table};
 use super::{print, print_json};
-use yarn_sysfs_aux::{Registry, check};
-use yarn_sysfs_base::dirs::Dirs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -52,7 +52,11 @@ pub fn run(Command::Aux(command): Command, dirs: &Dirs, registry: &Registry) -> 
         Aux::Check { file, json } => return check_file(&file, json, registry),
         Aux::List { json } => {
             let report: AuxServicesReport = dirs.client().get("/v1/aux-services")?;
-            if json { print_json(&report)? } else { print(describe(&report.status))? }
+            if json {
+                print_json(&report)?
+            } else {
+                print(describe(&report.status))?
+            }
         }
         Aux::Relay => relay(dirs)?,
     }
@@ -65,20 +69,32 @@ pub fn exit_code(dirs: &Dirs, status: &AuxServicesStatus) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let report: AuxServicesReport = dirs.client().get("/v1/aux-services")?;
-    Ok(if report.unserved.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.unserved.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn check_file(file: &Path, json: bool, registry: &Registry) -> Result<ExitCode> {
     let report = check::check(file, registry)?;
     let row = |service: &check::Service| {
-        let partitions =
-            service.partitions.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(",");
+        let partitions = service
+            .partitions
+            .iter()
+            .map(|name| format!("{name:?}"))
+            .collect::<Vec<_>>()
+            .join(",");
         [
             service.name.clone(),
             versions(service),
             service.kind.to_string(),
             service.files.len().to_string(),
-            if partitions.is_empty() { "all".into() } else { partitions },
+            if partitions.is_empty() {
+                "all".into()
+            } else {
+                partitions
+            },
             cell(service.class.as_ref().or(service.launch_command.as_ref())),
         ]
     };
@@ -92,11 +108,18 @@ fn check_file(file: &Path, json: bool, registry: &Registry) -> Result<ExitCode> 
             report.services.iter().map(row),
         ))?;
     }
-    let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|warning| format!("warning: {warning}"));
     for message in warnings.chain(report.refused.iter().map(|refusal| refusal.error.clone())) {
         writeln!(std::io::stderr(), "yarn-sysfs: {}", cell(Some(message))).ok();
     }
-    Ok(if report.refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.refused.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn versions(service: &check::Service) -> String {
@@ -111,7 +134,13 @@ fn versions(service: &check::Service) -> String {
     cell(service.version.as_ref()) + &staged.unwrap_or_default()
 }
 
-fn describe(AuxServicesStatus { services, manifest, relay_error }: &AuxServicesStatus) -> String {
+fn describe(
+    AuxServicesStatus {
+        services,
+        manifest,
+        relay_error,
+    }: &AuxServicesStatus,
+) -> String {
     let time = |ms: u64| humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + Duration::from_millis(ms));
     let rows = services.iter().map(|service| {
         [
@@ -134,27 +163,49 @@ fn describe(AuxServicesStatus { services, manifest, relay_error }: &AuxServicesS
         );
     }
     let loaded = manifest.source.as_ref().zip(manifest.loaded_at);
-    let loaded = loaded.map_or("none loaded".into(), |(source, at)| format!("{source}, loaded {}", time(at)));
-    notes.extend([("manifest", Some(loaded)), ("manifest error", manifest.error.clone())]);
-    notes.extend([("manifest warning", manifest.warning.clone()), ("relays", relay_error.clone())]);
+    let loaded = loaded.map_or("none loaded".into(), |(source, at)| {
+        format!("{source}, loaded {}", time(at))
+    });
+    notes.extend([
+        ("manifest", Some(loaded)),
+        ("manifest error", manifest.error.clone()),
+    ]);
+    notes.extend([
+        ("manifest warning", manifest.warning.clone()),
+        ("relays", relay_error.clone()),
+    ]);
     let notes = notes.into_iter().filter(|(_, note)| note.is_some());
-    let notes: String = notes.map(|(subject, note)| format!("{subject}: {}\n", cell(note))).collect();
-    format!("{}\n{notes}", table(["NAME", "VERSION", "STATE", "KIND", "PID", "RESTARTS", "STARTED"], rows))
+    let notes: String = notes
+        .map(|(subject, note)| format!("{subject}: {}\n", cell(note)))
+        .collect();
+    format!(
+        "{}\n{notes}",
+        table(
+            ["NAME", "VERSION", "STATE", "KIND", "PID", "RESTARTS", "STARTED"],
+            rows
+        )
+    )
 }
 
 /// Answers each line with `ok`, with `retry REASON` if sending it again may help, or with `refused REASON`.
 fn relay(dirs: &Dirs) -> Result<()> {
     let client = dirs.client();
     for line in std::io::stdin().lines() {
-        print(match client.call_raw(Method::Put, "/v1/aux-services/events", line?.as_bytes()) {
-            Ok(_) => "ok\n".into(),
-            // The daemon has it in memory. A retry would hold back the secrets of every later job.
-            Err(ClientError::Api { code, .. }) if code == codes::STORAGE_FAILED => "ok\n".into(),
-            Err(error @ ClientError::Api { status: 400 | 413, .. }) => {
-                format!("refused {}\n", cell(Some(error)))
-            }
-            Err(error) => format!("retry {}\n", cell(Some(error))),
-        })?;
+        print(
+            match client.call_raw(Method::Put, "/v1/aux-services/events", line?.as_bytes()) {
+                Ok(_) => "ok\n".into(),
+                // The daemon has it in memory. A retry would hold back the secrets of every later job.
+                Err(ClientError::Api { code, .. }) if code == codes::STORAGE_FAILED => "ok\n".into(),
+                Err(
+                    error @ ClientError::Api {
+                        status: 400 | 413, ..
+                    },
+                ) => {
+                    format!("refused {}\n", cell(Some(error)))
+                }
+                Err(error) => format!("retry {}\n", cell(Some(error))),
+            },
+        )?;
     }
     Ok(())
 }

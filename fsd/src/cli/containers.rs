@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::table::{cell, table};
 use yarn_sysfs_client::wire::containers::{
     ContainerInfo, ContainerList, ContainerState, Limits, StopContainer,
 };
 use yarn_sysfs_client::{ByteSize, Method};
-
-use super::limit_flags::LimitFlags;
-use super::table::{cell, table};
-use super::{print, print_json, repeat, run};
-use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_containers::check_id;
+use yarn_sysfs_launch::limit_flags::LimitFlags;
+use yarn_sysfs_launch::run;
+
+use super::{print, print_json, repeat};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -89,27 +90,47 @@ fn container(command: ContainerCommand, json: bool, dirs: &Dirs) -> Result<()> {
     let (info, text): (ContainerInfo, fn(&ContainerInfo) -> String) = match command {
         ContainerCommand::List => {
             let list: ContainerList = client.get("/v1/containers")?;
-            return if json { print_json(&list) } else { print(listing(&list.containers)) };
+            return if json {
+                print_json(&list)
+            } else {
+                print(listing(&list.containers))
+            };
         }
         ContainerCommand::Show { id } => (client.get(&format!("/v1/containers/{id}"))?, details),
         ContainerCommand::Update { id, limits } => {
             let limits = limits.into_limits()?;
-            ensure!(limits != Limits::default(), "name a limit to change, such as --memory 1G");
-            (client.call(Method::Put, &format!("/v1/containers/{id}/limits"), &limits)?, |_| String::new())
+            ensure!(
+                limits != Limits::default(),
+                "name a limit to change, such as --memory 1G"
+            );
+            (
+                client.call(Method::Put, &format!("/v1/containers/{id}/limits"), &limits)?,
+                |_| String::new(),
+            )
         }
         ContainerCommand::Stop { id, grace } => {
             let client = client.with_timeout(Duration::from_secs(grace.unwrap_or(3600).saturating_add(60)));
             let request = |grace_seconds| StopContainer { grace_seconds };
-            (repeat::post(&client, &format!("/v1/containers/{id}/stop"), grace, request)?, |_| String::new())
+            (
+                repeat::post(&client, &format!("/v1/containers/{id}/stop"), grace, request)?,
+                |_| String::new(),
+            )
         }
         ContainerCommand::Wait { id } => loop {
             let info: ContainerInfo = client.get(&format!("/v1/containers/{id}/exit"))?;
             if info.state != ContainerState::Running {
-                break (info, |info| info.exit_code.map_or("unknown\n".into(), |code| format!("{code}\n")));
+                break (info, |info| {
+                    info.exit_code
+                        .map_or("unknown\n".into(), |code| format!("{code}\n"))
+                });
             }
         },
     };
-    if json { print_json(&info) } else { print(text(&info)) }
+    if json {
+        print_json(&info)
+    } else {
+        print(text(&info))
+    }
 }
 
 fn state(info: &ContainerInfo) -> String {
@@ -124,22 +145,40 @@ fn state(info: &ContainerInfo) -> String {
 fn listing(containers: &[ContainerInfo]) -> String {
     let row = |info: &ContainerInfo| {
         let usage = info.usage.clone().unwrap_or_default();
-        let memory = usage.memory_bytes.filter(|_| info.state == ContainerState::Running);
+        let memory = usage
+            .memory_bytes
+            .filter(|_| info.state == ContainerState::Running);
         let cpu = usage.cpu_usec.map(|usec| format!("{:.1} s", usec as f64 / 1e6));
         let memory = cell(memory.map(|bytes| format!("{:#}", ByteSize(bytes))));
         let (app, kind) = (cell(info.app.as_ref()), info.kind.to_string());
-        [info.id.clone(), app, kind, info.pid.to_string(), state(info), cell(cpu), memory]
+        [
+            info.id.clone(),
+            app,
+            kind,
+            info.pid.to_string(),
+            state(info),
+            cell(cpu),
+            memory,
+        ]
     };
-    table(["ID", "APP", "KIND", "PID", "STATE", "CPU", "MEMORY"], containers.iter().map(row))
+    table(
+        ["ID", "APP", "KIND", "PID", "STATE", "CPU", "MEMORY"],
+        containers.iter().map(row),
+    )
 }
 
 fn details(info: &ContainerInfo) -> String {
     let mut text = listing(std::slice::from_ref(info));
-    for (title, figures) in
-        [("Limits", serde_json::json!(info.effective)), ("Usage", serde_json::json!(info.usage))]
-    {
+    for (title, figures) in [
+        ("Limits", serde_json::json!(info.effective)),
+        ("Usage", serde_json::json!(info.usage)),
+    ] {
         text += &format!("\n{title}\n");
-        let known = figures.as_object().into_iter().flatten().filter(|(_, value)| **value != Value::Null);
+        let known = figures
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| **value != Value::Null);
         text.extend(known.map(|(name, value)| format!("  {name:24}{value}\n")));
     }
     text

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use super::{print, print_json};
-use crate::config::{Flags, Sources};
-use crate::{Extensions, agent, api, roles};
+use yarn_sysfs_agent::config::{Flags, Sources};
+use yarn_sysfs_agent::{Extensions, api, process, roles};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_supervisor::{self as supervisor, Role, Sources as _};
+
+use super::{print, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,7 +59,7 @@ pub fn run(command: Command, dir: Option<PathBuf>, extensions: Extensions) -> Re
         Command::Internal { role } => {
             return supervisor::serve_as(role, |context| match role {
                 Role::Server => roles::server(context),
-                Role::Agent => agent::run(context, extensions),
+                Role::Agent => process::run(context, extensions),
                 Role::Preflight => roles::preflight(context),
                 Role::Nudge => roles::nudge(context),
             });

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::warn;
+use yarn_sysfs_base::table::{first_few, plain};
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::containers::DrainStatus;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::{Client, Method};
-use yarn_sysfs_tools::output::warn;
 
-use super::table::{first_few, plain};
 use super::{print, print_json, repeat};
 
 const ROUTE: &str = "/v1/drain";
@@ -106,7 +106,10 @@ fn follow(
     let mut printed = None;
     let mut unconfirmed_since = None;
     loop {
-        ensure!(report.status.draining, "the drain was ended before the node was empty");
+        ensure!(
+            report.status.draining,
+            "the drain was ended before the node was empty"
+        );
         let is_done = report.status.empty && (!args.wait_applications || report.application_count == Some(0));
         // Only the countdown changes by itself, and that is no reason for another line.
         let state = Some(progress(&report, is_done, 0));
@@ -125,8 +128,9 @@ fn follow(
             );
         }
         std::thread::sleep(POLL_INTERVAL);
-        report =
-            client.get(ROUTE).context("cannot follow the drain, which goes on when the daemon is back")?;
+        report = client
+            .get(ROUTE)
+            .context("cannot follow the drain, which goes on when the daemon is back")?;
         warnings.print_new(&report);
     }
 }
@@ -155,22 +159,45 @@ fn progress(report: &DrainReport, is_done: bool, now_ms: u64) -> String {
     }
 }
 
-fn containers_left(DrainReport { status, yarn_answered, .. }: &DrainReport, now_ms: u64) -> String {
-    let mut line = format!("draining: {} left{}", status.remaining.len(), names(&status.remaining));
-    line.extend(status.yarn_containers.map(|count| format!(", {count} by YARN's count")));
+fn containers_left(
+    DrainReport {
+        status,
+        yarn_answered,
+        ..
+    }: &DrainReport,
+    now_ms: u64,
+) -> String {
+    let mut line = format!(
+        "draining: {} left{}",
+        status.remaining.len(),
+        names(&status.remaining)
+    );
+    line.extend(
+        status
+            .yarn_containers
+            .map(|count| format!(", {count} by YARN's count")),
+    );
     if *yarn_answered == Some(false) {
         line += ", no word from YARN";
     }
-    line.extend(status.deadline.map(|deadline| match deadline.saturating_sub(now_ms).div_ceil(1000) {
-        0 => ", past the deadline".into(),
-        seconds => format!(", {seconds} s to the deadline"),
-    }));
+    line.extend(
+        status
+            .deadline
+            .map(|deadline| match deadline.saturating_sub(now_ms).div_ceil(1000) {
+                0 => ", past the deadline".into(),
+                seconds => format!(", {seconds} s to the deadline"),
+            }),
+    );
     line
 }
 
 /// The first few, in brackets. `--json` has them all.
 fn names(all: &[impl Display]) -> String {
-    if all.is_empty() { String::new() } else { format!(" ({})", first_few(all)) }
+    if all.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", first_few(all))
+    }
 }
 
 /// Those that have been printed.

@@ -2,33 +2,26 @@
 
 mod apps;
 mod aux_services;
-mod check_lines;
-mod cluster;
+mod cluster_defaults;
 mod containers;
 mod daemon;
 mod drain;
-mod limit_flags;
 mod operator;
-#[cfg(test)]
-mod released;
 mod repeat;
-mod run;
 mod status;
-mod table;
 mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::Extensions;
+use yarn_sysfs_agent::Extensions;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_tools::output::{conclude, print, print_json};
+use yarn_sysfs_base::output::{conclude, print, print_json};
 
 /// A live /hadoop/yarn/sysfs for containers
 #[derive(Parser)]
-#[command(name = "yarn-sysfs", version = crate::release())]
+#[command(name = "yarn-sysfs", version = yarn_sysfs_agent::release())]
 struct Cli {
     /// The daemon's directory [default: /run/yarn-sysfs, with state in /var/lib/yarn-sysfs]
     #[arg(long, global = true, env = yarn_sysfs_client::DIR_VARIABLE, value_name = "DIR")]
@@ -55,7 +48,7 @@ enum Command {
     #[command(flatten)]
     AuxServices(aux_services::Command),
     #[command(flatten)]
-    Cluster(cluster::Command),
+    Cluster(yarn_sysfs_fleet::cli::Command),
     #[command(flatten)]
     Token(token::Command),
     #[command(flatten)]
@@ -73,10 +66,12 @@ pub fn main(mut extensions: Extensions) -> ExitCode {
         Command::Containers(command) => containers::run(command, &dirs),
         Command::Drain(command) => drain::run(command, &dirs),
         Command::AuxServices(command) => {
-            crate::metrics::service::register(&mut extensions.services);
+            yarn_sysfs_agent::metrics::service::register(&mut extensions.services);
             aux_services::run(command, &dirs, &extensions.services)
         }
-        Command::Cluster(command) => cluster::run(command, &dirs),
+        Command::Cluster(command) => {
+            yarn_sysfs_fleet::cli::run(command, &|config| cluster_defaults::read(config, &dirs))
+        }
         Command::Token(command) => token::run(command),
         Command::Operator(command) => operator::run(command, dir, &dirs, Cli::command),
     };
@@ -91,13 +86,27 @@ mod tests {
     fn check_help(command: &clap::Command) -> usize {
         let name = command.get_name();
         for argument in command.get_arguments().filter(|argument| !argument.is_hide_set()) {
-            assert!(argument.get_help().is_some(), "{name}: {} has no help", argument.get_id());
+            assert!(
+                argument.get_help().is_some(),
+                "{name}: {} has no help",
+                argument.get_id()
+            );
         }
         if command.has_subcommands() {
-            return command.get_subcommands().filter(|it| !it.is_hide_set()).map(check_help).sum();
+            return command
+                .get_subcommands()
+                .filter(|it| !it.is_hide_set())
+                .map(check_help)
+                .sum();
         }
-        let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let examples: Vec<_> = text.lines().filter(|line| line.starts_with("  yarn-sysfs ")).collect();
+        let text = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let examples: Vec<_> = text
+            .lines()
+            .filter(|line| line.starts_with("  yarn-sysfs "))
+            .collect();
         assert!(!examples.is_empty(), "{name} has no example");
         for example in examples {
             assert!(example.contains(name), "{example} is no example of {name}");

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use yarn_sysfs_client::wire::health::{CheckList, Verdict};
-
-use super::check_lines::describe;
-use super::{print, print_json};
-use crate::config::Flags;
-use crate::{doctor, oci};
+use yarn_sysfs_agent::config::Flags;
+use yarn_sysfs_agent::doctor;
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::table::describe_check;
+use yarn_sysfs_client::wire::health::{CheckList, Verdict};
+use yarn_sysfs_launch::oci;
+
+use super::{print, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,7 +49,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  yarn-sysfs podman-setup --runtime crun")]
     PodmanSetup {
         /// Where the script goes
-        #[arg(long, value_name = "FILE", default_value = "/usr/local/bin/yarn-sysfs-runtime")]
+        #[arg(
+            long,
+            value_name = "FILE",
+            default_value = "/usr/local/bin/yarn-sysfs-runtime"
+        )]
         script: PathBuf,
         #[command(flatten)]
         settings: oci::Settings,
@@ -85,15 +90,22 @@ pub fn run(
 ) -> Result<ExitCode> {
     match command {
         Command::Doctor { flags, json } => {
-            let list = CheckList { checks: doctor::examine(dir, flags)? };
+            let list = CheckList {
+                checks: doctor::examine(dir, flags)?,
+            };
             if json {
                 print_json(&list)?
             } else {
-                print(list.checks.iter().map(describe).collect::<String>())?
+                print(list.checks.iter().map(describe_check).collect::<String>())?
             }
             return Ok(u8::from(list.checks.iter().any(|check| check.verdict == Verdict::Failed)).into());
         }
-        Command::DockerSetup { engine_config, default_runtime, undo, settings } => {
+        Command::DockerSetup {
+            engine_config,
+            default_runtime,
+            undo,
+            settings,
+        } => {
             let said = if undo {
                 oci::docker::undo(&engine_config)?
             } else {
@@ -118,7 +130,7 @@ fn completions(shell: clap_complete::Shell, all: &clap::Command) -> Result<Strin
     // The generator would offer hidden commands too.
     let visible = all.get_subcommands().filter(|command| !command.is_hide_set());
     let mut offered = clap::Command::new("yarn-sysfs")
-        .version(crate::release())
+        .version(yarn_sysfs_agent::release())
         .args(all.get_arguments())
         .subcommands(visible);
     let mut script = Vec::new();

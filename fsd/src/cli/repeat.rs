@@ -31,8 +31,9 @@ pub(super) fn post<T: DeserializeOwned, B: Serialize>(
                 ) =>
             {
                 // A call that was held for long had reached a daemon, so this is a new absence.
-                cut_off =
-                    cut_off.filter(|_| sent.elapsed() < Duration::from_secs(1)).or(Some(Instant::now()));
+                cut_off = cut_off
+                    .filter(|_| sent.elapsed() < Duration::from_secs(1))
+                    .or(Some(Instant::now()));
             }
             Err(ClientError::NotRunning { .. }) => {}
             _ => return reply,

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use yarn_sysfs_base::span::Span;
+use yarn_sysfs_net::keys::Keys;
+use yarn_sysfs_net::token::{self, Scope};
 
 use super::print;
-use yarn_sysfs_base::span::Span;
-use yarn_sysfs_yarn::replication::keys::Keys;
-use yarn_sysfs_yarn::replication::token::{self, Scope};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,7 +62,11 @@ pub fn run(Command::Token(command): Command) -> Result<ExitCode> {
             };
             (Keys::update(&file, retire)?, file)
         }
-        Token::Print { file, valid_for: Span(life), read_only } => {
+        Token::Print {
+            file,
+            valid_for: Span(life),
+            read_only,
+        } => {
             let scope = if read_only { Scope::Read } else { Scope::Admin };
             let end = yarn_sysfs_base::time::now_ms() + life.as_millis() as u64;
             print(token::mint(&Keys::load(&file)?, scope, Some(end)) + "\n")?;
@@ -70,6 +74,10 @@ pub fn run(Command::Token(command): Command) -> Result<ExitCode> {
         }
     };
     let ids: Vec<_> = keys.ids().iter().map(u32::to_string).collect();
-    print(format!("{} has key {}; copy it to every node\n", file.display(), ids.join(" and key ")))?;
+    print(format!(
+        "{} has key {}; copy it to every node\n",
+        file.display(),
+        ids.join(" and key ")
+    ))?;
     Ok(ExitCode::SUCCESS)
 }

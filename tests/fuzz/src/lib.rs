@@ -9,9 +9,9 @@ use std::str::FromStr;
 use yarn_sysfs_client::{ApplicationId, AttemptId, ByteSize, ContainerId, Endpoint, text};
 use yarn_sysfs_executor::{check_batch, mount_table};
 use yarn_sysfs_hadoop::conf::HadoopConf;
+use yarn_sysfs_net::keys::Keys;
+use yarn_sysfs_net::token;
 use yarn_sysfs_node::{Limits, Membership, Registry};
-use yarn_sysfs_yarn::replication::keys::Keys;
-use yarn_sysfs_yarn::replication::token;
 
 const POLICY: &[u8] = include_bytes!("../../../packaging/etc/executor.toml");
 const KEYS: &[u8] = include_bytes!("../inputs/keys/seed");
@@ -37,21 +37,35 @@ pub fn target(name: &str) -> fn(&[u8]) {
 fn batch(input: &[u8]) {
     for step in check_batch(POLICY, input).into_iter().flatten() {
         let step = serde_json::json!(step);
-        for path in ["cgroup", "parent"].iter().filter_map(|key| step[key].as_str()).map(Path::new) {
-            assert!(path.starts_with("/sys/fs/cgroup") && path.iter().all(|name| name != ".."), "{step}");
+        for path in ["cgroup", "parent"]
+            .iter()
+            .filter_map(|key| step[key].as_str())
+            .map(Path::new)
+        {
+            assert!(
+                path.starts_with("/sys/fs/cgroup") && path.iter().all(|name| name != ".."),
+                "{step}"
+            );
         }
     }
 }
 
 /// Whatever was accepted can be loaded again, and no name leaves its directory.
 fn document(input: &[u8]) {
-    let Ok(accepted) = Membership::of(input, &Registry::default(), &Limits::default()) else { return };
+    let Ok(accepted) = Membership::of(input, &Registry::default(), &Limits::default()) else {
+        return;
+    };
     assert_eq!(
-        Membership::of_stored(Some(input), &Registry::default()).expect("it was accepted").components,
+        Membership::of_stored(Some(input), &Registry::default())
+            .expect("it was accepted")
+            .components,
         accepted.components
     );
     for name in accepted.components.keys() {
-        assert!(!name.contains(['/', '\0']) && !["", ".", ".."].contains(&name.as_str()), "{name:?}");
+        assert!(
+            !name.contains(['/', '\0']) && !["", ".", ".."].contains(&name.as_str()),
+            "{name:?}"
+        );
     }
 }
 
@@ -61,9 +75,15 @@ fn journal(input: &[u8]) {
 
 /// `run` gives the fuzzer no network, so an include reaches no server.
 fn site(input: &[u8]) {
-    let Ok(conf) = HadoopConf::parse(input, Path::new("/nonexistent/yarn-site.xml")) else { return };
+    let Ok(conf) = HadoopConf::parse(input, Path::new("/nonexistent/yarn-site.xml")) else {
+        return;
+    };
     conf.keys().for_each(|key| drop(conf.get(key)));
-    drop((conf.node_manager_url(), conf.resource_manager_urls(), conf.warnings()));
+    drop((
+        conf.node_manager_url(),
+        conf.resource_manager_urls(),
+        conf.warnings(),
+    ));
 }
 
 /// The seed was made with another key.

@@ -52,13 +52,19 @@ pub struct StagedVersion {
 
 /// How many entries of a JSON manifest would run. This is the way in for a fuzzer.
 pub fn count_services(json: &[u8]) -> Result<usize> {
-    Ok(manifest::parse(json, Config::default().max_services)?.services.len())
+    Ok(manifest::parse(json, Config::default().max_services)?
+        .services
+        .len())
 }
 
 /// `-` is standard input. The content, not the name, tells the two formats apart.
 pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
     let mut bytes = Vec::new();
-    let file = std::fs::File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
+    let file = std::fs::File::open(if path == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    });
     file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     // XML may declare an encoding that only its own reader knows.
@@ -67,7 +73,11 @@ pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
     let mut manifest = if is_xml {
         manifest::from_site(&HadoopConf::parse(&bytes, path)?)
     } else {
-        let Config { max_manifest_size: most, max_services, .. } = Config::default();
+        let Config {
+            max_manifest_size: most,
+            max_services,
+            ..
+        } = Config::default();
         ensure!(
             bytes.len() as u64 <= most.0,
             "{}: it is larger than aux_services.max_manifest_size ({most})",
@@ -83,12 +93,23 @@ pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
     let here = Location::Local(path.into());
     let bad_files = |spec: &Spec| -> Vec<String> {
         // Only a node's site files can resolve those.
-        let files = spec.files.iter().filter(|file| split_viewfs(&file.source).is_none());
+        let files = spec
+            .files
+            .iter()
+            .filter(|file| split_viewfs(&file.source).is_none());
         let errors = files.filter_map(|file| Location::of_file(&file.source, Some(&here), None).err());
         errors.map(|error| format!("{}: {error}", spec.name)).collect()
     };
-    let staged = manifest.rollouts.values().filter_map(|rollout| Some(&rollout.stage.as_ref()?.spec));
-    let mut warnings: Vec<_> = manifest.services.iter().chain(staged).flat_map(bad_files).collect();
+    let staged = manifest
+        .rollouts
+        .values()
+        .filter_map(|rollout| Some(&rollout.stage.as_ref()?.spec));
+    let mut warnings: Vec<_> = manifest
+        .services
+        .iter()
+        .chain(staged)
+        .flat_map(bad_files)
+        .collect();
     warnings.extend(manifest.ignored);
     let describe = |spec: Spec| {
         let rollout = manifest.rollouts.remove(&spec.name).unwrap_or_default();

@@ -30,7 +30,11 @@ impl AuxContext {
         for entry in &mut config.java_classpath {
             *entry = absolute(entry);
         }
-        let conf = host.yarn.as_ref().map(|yarn| yarn.conf.clone()).unwrap_or_default();
+        let conf = host
+            .yarn
+            .as_ref()
+            .map(|yarn| yarn.conf.clone())
+            .unwrap_or_default();
         Ok(Self {
             root: config.root(&host.dirs),
             manifest: Location::of_manifest(&config)?,

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, watch};
 use yarn_sysfs_base::lock;
-use yarn_sysfs_base::store::{Store, StoreError};
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::aux_services::ManifestStatus;
 use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_store::{Store, StoreError};
 
 use crate::controller::{ControllerSet, RECORD_KIND};
 use crate::manifest::{Manifest, ServiceName};
@@ -90,12 +90,20 @@ impl Desired {
         for (key, record) in records {
             match key.try_into() {
                 Ok(name) => {
-                    self.controllers.spawn(name, Goal::Hold("no manifest has been loaded".into()), record)
+                    self.controllers
+                        .spawn(name, Goal::Hold("no manifest has been loaded".into()), record)
                 }
                 Err(error) => tracing::warn!(error, "a stored service is ignored"),
             }
         }
-        self.change(|state| *state = State { stored, partition, reserved, ..State::default() });
+        self.change(|state| {
+            *state = State {
+                stored,
+                partition,
+                reserved,
+                ..State::default()
+            }
+        });
         Ok(())
     }
 
@@ -116,7 +124,10 @@ impl Desired {
     pub async fn load(&self, manifest: Manifest, source: &str, seen: String) {
         let _loading = self.loading.lock().await;
         if lock(&self.state).stored.seen.as_ref() != Some(&seen) {
-            let stored = StoredManifest { seen: Some(seen), ..self.successor(manifest, source) };
+            let stored = StoredManifest {
+                seen: Some(seen),
+                ..self.successor(manifest, source)
+            };
             if let Err(error) = self.store.put_eventually(KIND, KEY, &stored).stored().await {
                 tracing::warn!(%error, "the manifest is in force, but is not stored yet");
             }
@@ -146,7 +157,10 @@ impl Desired {
     pub fn refuse(&self, error: String) {
         self.change(|state| {
             if state.read_error.as_ref() != Some(&error) {
-                tracing::warn!(error, "the manifest was not loaded; the services stay as they are");
+                tracing::warn!(
+                    error,
+                    "the manifest was not loaded; the services stay as they are"
+                );
                 state.failures += 1;
                 state.read_error = Some(error);
             }
@@ -172,19 +186,27 @@ impl Desired {
     /// The services that the manifest asks this node to run, reserved or not.
     pub fn to_run(&self) -> BTreeSet<ServiceName> {
         let goals = self.goals(&lock(&self.state)).into_iter();
-        goals.filter(|(_, goal)| matches!(goal, Goal::Run(_))).map(|(name, _)| name).collect()
+        goals
+            .filter(|(_, goal)| matches!(goal, Goal::Run(_)))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Adds which manifest is in force, and what it asks of this node.
     pub fn summarize(&self, summary: &mut NodeSummary) {
         let state = lock(&self.state);
         let manifest = state.stored.manifest.as_ref();
-        let versions = self.goals(&state).into_iter().filter_map(|(name, goal)| match goal {
-            Goal::Run(target) => Some((name.to_string(), target.spec.version)),
-            _ => None,
-        });
+        let versions = self
+            .goals(&state)
+            .into_iter()
+            .filter_map(|(name, goal)| match goal {
+                Goal::Run(target) => Some((name.to_string(), target.spec.version)),
+                _ => None,
+            });
         let versions: BTreeMap<_, _> = versions.collect();
-        let rollouts = manifest.into_iter().flat_map(|manifest| manifest.rollouts.values());
+        let rollouts = manifest
+            .into_iter()
+            .flat_map(|manifest| manifest.rollouts.values());
         let selectors = rollouts.flat_map(|rollout| &rollout.stage).flat_map(|stage| {
             // A node outside the service's partitions is no canary.
             let runs_here = versions.contains_key(stage.spec.name.as_str());
@@ -197,8 +219,15 @@ impl Desired {
     }
 
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {
-        let Some(manifest) = &state.stored.manifest else { return BTreeMap::new() };
-        plan(manifest, &self.host_names, state.partition.as_deref(), &self.controllers.names())
+        let Some(manifest) = &state.stored.manifest else {
+            return BTreeMap::new();
+        };
+        plan(
+            manifest,
+            &self.host_names,
+            state.partition.as_deref(),
+            &self.controllers.names(),
+        )
     }
 
     /// Changes the state, and brings the goals and the status in line with it.
@@ -207,7 +236,14 @@ impl Desired {
         change(&mut state);
         for (name, goal) in self.goals(&state) {
             let is_reserved = matches!(goal, Goal::Run(_)) && state.reserved.contains(&name);
-            self.controllers.set_goal(name, if is_reserved { Goal::Hold(RESERVED.into()) } else { goal });
+            self.controllers.set_goal(
+                name,
+                if is_reserved {
+                    Goal::Hold(RESERVED.into())
+                } else {
+                    goal
+                },
+            );
         }
         if state.names_partitions() {
             self.needs_partition.notify_one();
@@ -218,12 +254,22 @@ impl Desired {
 
 impl State {
     fn names_partitions(&self) -> bool {
-        let mut services = self.stored.manifest.iter().flat_map(|manifest| &manifest.services);
+        let mut services = self
+            .stored
+            .manifest
+            .iter()
+            .flat_map(|manifest| &manifest.services);
         services.any(|spec| !spec.partitions.is_empty())
     }
 
     fn status(&self) -> ManifestStatus {
-        let StoredManifest { manifest, source, loaded_at, loads, .. } = &self.stored;
+        let StoredManifest {
+            manifest,
+            source,
+            loaded_at,
+            loads,
+            ..
+        } = &self.stored;
         let faults = || Some(format!("{}: {}", source.as_ref()?, manifest.as_ref()?.faults()?));
         let ignored = manifest.iter().flat_map(|manifest| &manifest.ignored);
         let warnings: Vec<String> = self.warning.iter().chain(ignored).cloned().collect();

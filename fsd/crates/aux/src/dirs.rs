@@ -26,7 +26,10 @@ impl ServiceDir {
     }
 
     pub fn files(&self, spec: &Spec) -> PathBuf {
-        self.0.join(format!("{FILES_PREFIX}{}", fingerprint(&(&spec.version, &spec.files))))
+        self.0.join(format!(
+            "{FILES_PREFIX}{}",
+            fingerprint(&(&spec.version, &spec.files))
+        ))
     }
 
     pub fn run(&self, run: u64) -> PathBuf {
@@ -113,8 +116,14 @@ pub(crate) fn make_dir(path: &Path, mode: u32, owner: Option<&ServiceUser>) -> R
 
 /// Leaves the mode of an existing directory as its operator set it.
 pub(crate) fn make_dir_if_missing(path: &Path, mode: u32) -> Result<()> {
-    let exists = path.try_exists().with_context(|| format!("cannot read {}", path.display()))?;
-    if exists { Ok(()) } else { make_dir(path, mode, None) }
+    let exists = path
+        .try_exists()
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if exists {
+        Ok(())
+    } else {
+        make_dir(path, mode, None)
+    }
 }
 
 pub(crate) fn remove_tree(path: &Path) -> Result<()> {
@@ -126,6 +135,9 @@ pub(crate) fn remove_tree(path: &Path) -> Result<()> {
 
 fn remove_tree_or_warn(path: &Path) {
     if let Err(error) = remove_tree(path) {
-        tracing::warn!(error = format!("{error:#}"), "a service's directory is left behind");
+        tracing::warn!(
+            error = format!("{error:#}"),
+            "a service's directory is left behind"
+        );
     }
 }

@@ -67,7 +67,10 @@ impl TryFrom<String> for ServiceData {
     type Error = &'static str;
 
     fn try_from(base64: String) -> Result<Self, Self::Error> {
-        BASE64_STANDARD.decode(base64).map(Self).map_err(|_| "data is not base64")
+        BASE64_STANDARD
+            .decode(base64)
+            .map(Self)
+            .map_err(|_| "data is not base64")
     }
 }
 

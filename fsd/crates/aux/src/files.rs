@@ -74,9 +74,17 @@ impl Fetcher {
         }
         let sources = locate(context, spec)?;
         let stamps = stamp_all(context, &sources).await?;
-        let last = self.last.take().filter(|last| last.dir == dir && last.stamps == stamps);
+        let last = self
+            .last
+            .take()
+            .filter(|last| last.dir == dir && last.stamps == stamps);
         let is_current = exists && last.as_ref().is_some_and(|last| last.failure.is_none());
-        let fresh = || Download { dir: dir.into(), stamps, failure: None, backoff: DOWNLOAD_BACKOFF };
+        let fresh = || Download {
+            dir: dir.into(),
+            stamps,
+            failure: None,
+            backoff: DOWNLOAD_BACKOFF,
+        };
         let last = self.last.insert(last.unwrap_or_else(fresh));
         match &last.failure {
             None if is_current => return Ok(()),
@@ -102,15 +110,23 @@ async fn check_classpath(context: &AuxContext, spec: &Spec) -> Result<()> {
         let place = || format!("classpath entry {entry}");
         // Like Java, pass over an entry that is not there.
         if tokio::fs::try_exists(path).await.with_context(place)? {
-            context.storage.check_local(path.into()).await.with_context(place)?;
+            context
+                .storage
+                .check_local(path.into())
+                .await
+                .with_context(place)?;
         }
     }
     Ok(())
 }
 
 fn locate<'a>(context: &AuxContext, spec: &'a Spec) -> Result<Vec<(&'a ServiceFile, Location)>> {
-    let locate =
-        |file: &'a ServiceFile| Ok((file, context.storage.locate(&file.source, context.manifest.as_ref())?));
+    let locate = |file: &'a ServiceFile| {
+        Ok((
+            file,
+            context.storage.locate(&file.source, context.manifest.as_ref())?,
+        ))
+    };
     spec.files.iter().map(locate).collect()
 }
 
@@ -119,11 +135,13 @@ async fn stamp_all(context: &AuxContext, sources: &[(&ServiceFile, Location)]) -
     for (_, location) in sources {
         stamps.push(match location {
             Location::Local(path) => {
-                tokio::fs::metadata(path).await.map_or(Stamp::Unreadable, |file| Stamp::Local {
-                    inode: file.ino(),
-                    length: file.len(),
-                    changed: (file.ctime(), file.ctime_nsec()),
-                })
+                tokio::fs::metadata(path)
+                    .await
+                    .map_or(Stamp::Unreadable, |file| Stamp::Local {
+                        inode: file.ino(),
+                        length: file.len(),
+                        changed: (file.ctime(), file.ctime_nsec()),
+                    })
             }
             Location::Remote(..) => {
                 let stat = context.storage.stat_remote(location).await;
@@ -170,7 +188,10 @@ async fn download_one(
     retry: &mut Retry,
 ) -> Result<()> {
     let config = &context.config;
-    let limits = ArchiveLimits { bytes: config.max_archive_size.0, entries: config.max_archive_entries };
+    let limits = ArchiveLimits {
+        bytes: config.max_archive_size.0,
+        entries: config.max_archive_entries,
+    };
     let target = dir.join(file.file_name());
     let mut out = match file.kind {
         FileKind::Static => tokio::fs::File::create_new(&target).await?,
@@ -179,7 +200,10 @@ async fn download_one(
             off_thread(|| tempfile::tempfile_in(dir)).await?.into()
         }
     };
-    let copied = context.storage.copy(location, Sink::new(&mut out, limits.bytes, "max_archive_size")).await;
+    let copied = context
+        .storage
+        .copy(location, Sink::new(&mut out, limits.bytes, "max_archive_size"))
+        .await;
     if out.metadata().await?.len() > 0 {
         *retry = Retry::AfterBackoff;
     }
@@ -191,7 +215,10 @@ async fn download_one(
     let mut out = out.into_std().await;
     out.rewind()?;
     let unpacked = off_thread(move || archive::unpack(out, &target, limits)).await;
-    if unpacked.as_ref().is_err_and(|error| !is_fault_of_this_node(error)) {
+    if unpacked
+        .as_ref()
+        .is_err_and(|error| !is_fault_of_this_node(error))
+    {
         *retry = Retry::WhenChanged;
     }
     unpacked
@@ -199,7 +226,9 @@ async fn download_one(
 
 fn is_fault_of_this_node(error: &anyhow::Error) -> bool {
     use libc::{EACCES, EDQUOT, EIO, EMFILE, ENFILE, ENOMEM, ENOSPC, EROFS};
-    let mut codes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    let mut codes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
     codes.any(|code| [EACCES, EDQUOT, EIO, EMFILE, ENFILE, ENOMEM, ENOSPC, EROFS].contains(&code))
 }
 

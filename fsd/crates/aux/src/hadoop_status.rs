@@ -21,7 +21,9 @@ pub(crate) struct Listed {
 impl fmt::Display for Listed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.name)?;
-        self.version.iter().try_for_each(|version| write!(f, " version {version:?}"))
+        self.version
+            .iter()
+            .try_for_each(|version| write!(f, " version {version:?}"))
     }
 }
 
@@ -47,7 +49,12 @@ pub(crate) fn render(services: &[AuxServiceStatus], zone: &TimeZone) -> Value {
         Some(Listed {
             name: service.name.clone(),
             version: service.version.clone(),
-            start_time: Some(started.to_zoned(zone.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string()),
+            start_time: Some(
+                started
+                    .to_zoned(zone.clone())
+                    .strftime("%Y-%m-%d %H:%M:%S")
+                    .to_string(),
+            ),
         })
     });
     match listed.collect::<Vec<_>>() {
@@ -62,16 +69,31 @@ mod tests {
 
     #[test]
     fn reads_each_form_of_the_list() {
-        let names =
-            |body: &str| Some(parse(body.as_bytes())?.iter().map(Listed::to_string).collect::<Vec<_>>());
+        let names = |body: &str| {
+            Some(
+                parse(body.as_bytes())?
+                    .iter()
+                    .map(Listed::to_string)
+                    .collect::<Vec<_>>(),
+            )
+        };
         assert_eq!(names(r#"{"services":{}}"#), Some(vec![]));
         assert_eq!(names(r#"{"services":null}"#), Some(vec![]));
-        assert_eq!(names(r#"{"services":{"service":{"name":"a"}}}"#), Some(vec![r#""a""#.into()]));
+        assert_eq!(
+            names(r#"{"services":{"service":{"name":"a"}}}"#),
+            Some(vec![r#""a""#.into()])
+        );
         assert_eq!(
             names(r#"{"services":{"service":[{"name":"a","version":2}]}}"#),
             Some(vec![r#""a" version "2""#.into()])
         );
-        for other in ["", "{}", "<html>", r#"{"services":[]}"#, r#"{"services":{"service":[7]}}"#] {
+        for other in [
+            "",
+            "{}",
+            "<html>",
+            r#"{"services":[]}"#,
+            r#"{"services":{"service":[7]}}"#,
+        ] {
             assert_eq!(names(other), None, "{other}");
         }
     }

@@ -7,12 +7,12 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use url::Url;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_containers::Containers;
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_node::Node;
+use yarn_sysfs_store::Store;
 
 #[derive(Clone)]
 pub struct Host {

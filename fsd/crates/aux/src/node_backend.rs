@@ -37,7 +37,13 @@ pub(crate) struct NodeBackend {
 
 impl NodeBackend {
     pub fn new(name: &ServiceName, context: Arc<AuxContext>, feed: Arc<EventFeed>) -> Self {
-        Self { name: name.clone(), dir: context.dir_of(name), fetcher: Arc::default(), context, feed }
+        Self {
+            name: name.clone(),
+            dir: context.dir_of(name),
+            fetcher: Arc::default(),
+            context,
+            feed,
+        }
     }
 
     fn kind_of(&self, spec: &Spec) -> &'static dyn ServiceKind {
@@ -102,12 +108,22 @@ impl Backend for NodeBackend {
     }
 
     async fn save(&self, record: &ServiceRecord) -> Result<()> {
-        Ok(self.context.host.store.put_eventually(RECORD_KIND, self.name.as_str(), record).stored().await?)
+        Ok(self
+            .context
+            .host
+            .store
+            .put_eventually(RECORD_KIND, self.name.as_str(), record)
+            .stored()
+            .await?)
     }
 
     async fn remove(&self) {
         self.clean_up(ServiceDir::remove).await;
-        let removal = self.context.host.store.remove_eventually(RECORD_KIND, self.name.as_str());
+        let removal = self
+            .context
+            .host
+            .store
+            .remove_eventually(RECORD_KIND, self.name.as_str());
         if let Err(error) = removal.stored().await {
             tracing::warn!(service = %self.name, %error, "a service's removal is not stored yet");
         }

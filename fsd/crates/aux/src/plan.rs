@@ -22,8 +22,10 @@ pub(crate) fn plan<'a>(
     partition: Option<&str>,
     present: impl IntoIterator<Item = &'a ServiceName>,
 ) -> BTreeMap<ServiceName, Goal> {
-    let mut goals: BTreeMap<_, _> =
-        present.into_iter().map(|name| (name.clone(), when_unlisted(manifest, name))).collect();
+    let mut goals: BTreeMap<_, _> = present
+        .into_iter()
+        .map(|name| (name.clone(), when_unlisted(manifest, name)))
+        .collect();
     for refusal in &manifest.refused {
         if let Some(Ok(name)) = refusal.name.clone().map(ServiceName::try_from) {
             goals.insert(name, Goal::Refused(refusal.error.clone()));
@@ -46,10 +48,20 @@ pub(crate) fn plan<'a>(
 /// A slip in a name must not read as the removal of the service that was meant.
 fn when_unlisted(manifest: &Manifest, name: &ServiceName) -> Goal {
     let no_names = manifest.services.is_empty()
-        && manifest.refused.iter().all(|r| r.name.clone().is_none_or(|n| ServiceName::try_from(n).is_err()));
+        && manifest
+            .refused
+            .iter()
+            .all(|r| r.name.clone().is_none_or(|n| ServiceName::try_from(n).is_err()));
     let meant = |written: &Option<String>| written.as_deref().is_none_or(|written| name.resembles(written));
-    match manifest.refused.iter().find(|refusal| no_names || meant(&refusal.name)) {
-        Some(refusal) => Goal::Hold(format!("kept, since this entry may be meant for it: {}", refusal.error)),
+    match manifest
+        .refused
+        .iter()
+        .find(|refusal| no_names || meant(&refusal.name))
+    {
+        Some(refusal) => Goal::Hold(format!(
+            "kept, since this entry may be meant for it: {}",
+            refusal.error
+        )),
         None => Goal::Leave,
     }
 }
@@ -62,12 +74,14 @@ mod tests {
     fn goals(entries: &str, partition: Option<&str>) -> String {
         let manifest = parse(format!(r#"{{"services":[{entries}]}}"#).as_bytes(), 9).unwrap();
         let present = ["a_b", "c"].map(|name| ServiceName::try_from(name.to_owned()).unwrap());
-        let words = plan(&manifest, &[], partition, &present).into_iter().map(|(name, goal)| match goal {
-            Goal::Run(_) => format!("{name}:run"),
-            Goal::Leave => format!("{name}:leave"),
-            Goal::Refused(_) => format!("{name}:refused"),
-            Goal::Hold(_) => format!("{name}:hold"),
-        });
+        let words = plan(&manifest, &[], partition, &present)
+            .into_iter()
+            .map(|(name, goal)| match goal {
+                Goal::Run(_) => format!("{name}:run"),
+                Goal::Leave => format!("{name}:leave"),
+                Goal::Refused(_) => format!("{name}:refused"),
+                Goal::Hold(_) => format!("{name}:hold"),
+            });
         words.collect::<Vec<_>>().join(" ")
     }
 
@@ -77,11 +91,31 @@ mod tests {
         let rows = [
             ("empty list", String::new(), "a_b:leave c:leave"),
             ("replaced", new.into(), "a_b:leave c:leave new:run"),
-            ("bad entry", format!(r#"{{"name":"c"}},{new}"#), "a_b:leave c:refused new:run"),
-            ("slip in a name", format!(r#"{{"name":"a.b"}},{new}"#), "a_b:hold c:leave new:run"),
-            ("entry with no name", format!(r#"{{"nmae":"c"}},{new}"#), "a_b:hold c:hold new:run"),
-            ("no usable name at all", r#"{"name":"x-y"}"#.into(), "a_b:hold c:hold"),
-            ("duplicate", format!("{new},{new}"), "a_b:leave c:leave new:refused"),
+            (
+                "bad entry",
+                format!(r#"{{"name":"c"}},{new}"#),
+                "a_b:leave c:refused new:run",
+            ),
+            (
+                "slip in a name",
+                format!(r#"{{"name":"a.b"}},{new}"#),
+                "a_b:hold c:leave new:run",
+            ),
+            (
+                "entry with no name",
+                format!(r#"{{"nmae":"c"}},{new}"#),
+                "a_b:hold c:hold new:run",
+            ),
+            (
+                "no usable name at all",
+                r#"{"name":"x-y"}"#.into(),
+                "a_b:hold c:hold",
+            ),
+            (
+                "duplicate",
+                format!("{new},{new}"),
+                "a_b:leave c:leave new:refused",
+            ),
         ];
         for (case, entries, expected) in rows {
             assert_eq!(goals(&entries, Some("")), expected, "{case}");

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use yarn_sysfs_hadoop::client::HadoopClient;
+use yarn_sysfs_hadoop::conf::HadoopConf;
 
 use super::manifest::{self, Manifest};
 use super::storage::{Location, Sink, Storage};
 use crate::config::Config;
-use yarn_sysfs_hadoop::client::HadoopClient;
-use yarn_sysfs_hadoop::conf::HadoopConf;
 
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -20,20 +20,25 @@ pub struct Site<'a> {
 pub async fn hdfs(config: &Config, site: Site<'_>) -> Result<Option<String>> {
     let storage = storage(config, site);
     let default = storage.default_fs().and_then(|uri| Location::parse(&uri).ok());
-    let root = [Location::of_manifest(config).ok().flatten(), default].into_iter().find_map(|location| {
-        match location? {
+    let root = [Location::of_manifest(config).ok().flatten(), default]
+        .into_iter()
+        .find_map(|location| match location? {
             Location::Remote(cluster, _) => Some(Location::Remote(cluster, "/".into())),
             Location::Local(_) => None,
-        }
-    });
+        });
     let Some(root) = root else { return Ok(None) };
-    storage.stat_remote(&root).await.with_context(|| root.to_string())?;
+    storage
+        .stat_remote(&root)
+        .await
+        .with_context(|| root.to_string())?;
     Ok(Some(root.to_string()))
 }
 
 /// How many services the manifest has.
 pub async fn manifest(config: &Config, site: Site<'_>) -> Result<Option<usize>> {
-    let Some((location, manifest)) = read(config, site).await? else { return Ok(None) };
+    let Some((location, manifest)) = read(config, site).await? else {
+        return Ok(None);
+    };
     match manifest.refused.first() {
         Some(refusal) => bail!("{location}: {}", refusal.error),
         None => Ok(Some(manifest.services.len())),
@@ -50,10 +55,15 @@ pub async fn manifest_id(config: &Config, site: Site<'_>) -> Result<Option<Strin
 }
 
 async fn read(config: &Config, site: Site<'_>) -> Result<Option<(Location, Manifest)>> {
-    let Some(location) = Location::of_manifest(config)? else { return Ok(None) };
+    let Some(location) = Location::of_manifest(config)? else {
+        return Ok(None);
+    };
     let mut bytes = Vec::new();
     let sink = Sink::new(&mut bytes, config.max_manifest_size.0, "max_manifest_size");
-    storage(config, site).copy(&location, sink).await.with_context(|| location.to_string())?;
+    storage(config, site)
+        .copy(&location, sink)
+        .await
+        .with_context(|| location.to_string())?;
     let manifest = manifest::parse(&bytes, config.max_services).with_context(|| location.to_string())?;
     Ok(Some((location, manifest)))
 }

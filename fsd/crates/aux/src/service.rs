@@ -110,7 +110,10 @@ impl Registry {
         class_name: &str,
         make: impl Fn(&ServiceContext) -> Result<S> + Send + Sync + 'static,
     ) {
-        self.0.insert(class_name.to_owned(), Box::new(move |context| Ok(Box::new(make(context)?))));
+        self.0.insert(
+            class_name.to_owned(),
+            Box::new(move |context| Ok(Box::new(make(context)?))),
+        );
     }
 
     pub fn contains(&self, class_name: &str) -> bool {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use yarn_sysfs_base::backoff::Backoff;
-use yarn_sysfs_base::store::StoreError;
 use yarn_sysfs_client::wire::aux_services::{AuxServicesReport, AuxServicesStatus};
 use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_store::StoreError;
 
 use crate::config::Config;
 use crate::context::AuxContext;
@@ -46,27 +46,54 @@ pub enum PutError {
 
 impl AuxServices {
     pub fn new(host: Host, config: Config, registry: Registry) -> Result<Self> {
-        let timeouts =
-            Timeouts { start: config.start_timeout, stop: config.stop_timeout, drain: config.drain_timeout };
+        let timeouts = Timeouts {
+            start: config.start_timeout,
+            stop: config.stop_timeout,
+            drain: config.drain_timeout,
+        };
         let context = Arc::new(AuxContext::new(host.clone(), config, registry)?);
         let feed = Arc::new(EventFeed::open(host.clone())?);
         let hub = Arc::<StatusHub>::default();
-        let shared = Shared { timeouts, router: feed.router.clone(), hub: hub.clone() };
+        let shared = Shared {
+            timeouts,
+            router: feed.router.clone(),
+            hub: hub.clone(),
+        };
         let controllers = ControllerSet::new(shared, host.tasks, {
             let context = context.clone();
             let feed = feed.clone();
             move |name| Box::new(NodeBackend::new(name, context.clone(), feed.clone()))
         });
         let desired = Desired::new(host.names, host.store, controllers, hub.clone());
-        Ok(Self { context, desired: desired.into(), feed, hub })
+        Ok(Self {
+            context,
+            desired: desired.into(),
+            feed,
+            hub,
+        })
     }
 
     /// Takes up what the last agent left, and shows it. Waits for no manifest and no network.
     pub async fn start(&self) -> Result<()> {
-        let Self { context, desired, feed, hub } = self;
-        let Host { store, tasks, yarn, .. } = &context.host;
-        let site_services = if yarn.is_some() { SiteServices::load(store)? } else { SiteServices::default() };
-        let partition = context.config.partition.clone().or_else(|| yarn.is_none().then(String::new));
+        let Self {
+            context,
+            desired,
+            feed,
+            hub,
+        } = self;
+        let Host {
+            store, tasks, yarn, ..
+        } = &context.host;
+        let site_services = if yarn.is_some() {
+            SiteServices::load(store)?
+        } else {
+            SiteServices::default()
+        };
+        let partition = context
+            .config
+            .partition
+            .clone()
+            .or_else(|| yarn.is_none().then(String::new));
         desired.restore(partition, site_services.names())?;
         match context.manifest.clone() {
             Some(location) => {
@@ -86,7 +113,10 @@ impl AuxServices {
                 relay::sweep(feed.clone(), context.node_manager(yarn)),
             );
             if context.config.partition.is_none() {
-                tasks.spawn("follow the partition", sources::follow_partition(desired.clone(), yarn.clone()));
+                tasks.spawn(
+                    "follow the partition",
+                    sources::follow_partition(desired.clone(), yarn.clone()),
+                );
             }
         }
         let mut changes = hub.subscribe();
@@ -144,6 +174,11 @@ impl AuxServices {
     }
 
     async fn write_status_file(&self) -> Result<()> {
-        Ok(self.context.host.node.set_node_file(STATUS_FILE, yarn_sysfs_base::json(&self.report())).await?)
+        Ok(self
+            .context
+            .host
+            .node
+            .set_node_file(STATUS_FILE, yarn_sysfs_base::json(&self.report()))
+            .await?)
     }
 }

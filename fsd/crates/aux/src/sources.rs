@@ -58,7 +58,11 @@ async fn reload(
     let now = context.storage.stat_remote(location).await?;
     if now.is_none() || now != before {
         let mut bytes = Vec::new();
-        let sink = Sink::new(&mut bytes, context.config.max_manifest_size.0, "max_manifest_size");
+        let sink = Sink::new(
+            &mut bytes,
+            context.config.max_manifest_size.0,
+            "max_manifest_size",
+        );
         context.storage.copy(location, sink).await?;
         let max_services = context.config.max_services;
         let manifest = off_thread(move || manifest::parse(&bytes, max_services)).await?;
@@ -77,12 +81,16 @@ pub(crate) async fn read_site(context: &AuxContext, desired: &Desired) {
     if context.config.java_classpath.is_empty() {
         // Nothing was set up to host them, so they are the NodeManager's, and so are their ports.
         let is_java = |spec: &mut Spec| kinds::of(spec, &context.registry).label() == AuxServiceKind::Java;
-        let left: Vec<String> =
-            manifest.services.extract_if(.., is_java).map(|spec| spec.name.to_string()).collect();
+        let left: Vec<String> = manifest
+            .services
+            .extract_if(.., is_java)
+            .map(|spec| spec.name.to_string())
+            .collect();
         if !left.is_empty() {
             let names = left.join(", ");
-            desired
-                .warn(format!("left to the NodeManager, as aux_services.java_classpath is not set: {names}"));
+            desired.warn(format!(
+                "left to the NodeManager, as aux_services.java_classpath is not set: {names}"
+            ));
         }
     }
     // An absent key is no request to stop what a manifest started.

@@ -89,10 +89,19 @@ impl StatusHub {
     }
 
     pub fn remove_service(&self, name: &ServiceName) {
-        self.0.send_modify(|Snapshot { report, relays, unapplied_edits }| {
-            unapplied_edits.remove(name.as_str());
-            report.status.services.retain(|service| service.name != name.as_str());
-            relays.remove(name);
-        });
+        self.0.send_modify(
+            |Snapshot {
+                 report,
+                 relays,
+                 unapplied_edits,
+             }| {
+                unapplied_edits.remove(name.as_str());
+                report
+                    .status
+                    .services
+                    .retain(|service| service.name != name.as_str());
+                relays.remove(name);
+            },
+        );
     }
 }

@@ -32,26 +32,38 @@ impl ServiceUser {
                 .with_context(|| format!("aux_services.user: there is no user {name:?}"))?,
             None if own.is_root() => match look_up("yarn").await? {
                 Some(yarn) => yarn,
-                None => {
-                    look_up("nobody").await?.context("set aux_services.user to a user other than root")?
-                }
+                None => look_up("nobody")
+                    .await?
+                    .context("set aux_services.user to a user other than root")?,
             },
             None => {
                 let uid = own.as_raw();
-                return Ok(Self { name: accounts::label(uid).await, uid, other_gid: None });
+                return Ok(Self {
+                    name: accounts::label(uid).await,
+                    uid,
+                    other_gid: None,
+                });
             }
         };
-        ensure!(!user.uid.is_root(), "aux_services.user: services may not run as root");
+        ensure!(
+            !user.uid.is_root(),
+            "aux_services.user: services may not run as root"
+        );
         ensure!(
             own.is_root() || user.uid == own,
             "aux_services.user: a daemon that is not root runs services only as its own user"
         );
         let other_gid = (user.uid != own).then_some(user.gid.as_raw());
-        Ok(Self { name: user.name, uid: user.uid.as_raw(), other_gid })
+        Ok(Self {
+            name: user.name,
+            uid: user.uid.as_raw(),
+            other_gid,
+        })
     }
 
     pub fn give(&self, file: &File) -> io::Result<()> {
-        self.other_gid.map_or(Ok(()), |gid| fchown(file, Some(self.uid), Some(gid)))
+        self.other_gid
+            .map_or(Ok(()), |gid| fchown(file, Some(self.uid), Some(gid)))
     }
 
     /// Replaces `path` with a file that only this user can read, and returns it open at its end.
@@ -70,7 +82,11 @@ impl ServiceUser {
         if let Some(file) = opened {
             let metadata = file.metadata()?;
             if !metadata.is_file() || metadata.uid() != self.uid || metadata.len() > limit {
-                bail!("{} must be a file of {}'s own, of at most {limit} bytes", path.display(), self.name);
+                bail!(
+                    "{} must be a file of {}'s own, of at most {limit} bytes",
+                    path.display(),
+                    self.name
+                );
             }
             file.take(limit).read_to_end(&mut bytes)?;
         }
@@ -90,7 +106,11 @@ impl ServiceUser {
 
 /// Follows no link, and waits for no FIFO. `None` if there is no such file.
 pub(crate) fn open_untrusted(path: &Path) -> io::Result<Option<File>> {
-    match File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
+    match File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path)
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some),
     }

@@ -35,7 +35,9 @@ impl Watcher {
         let on_event = move |event: notify::Result<notify::Event>| {
             let points = lock(&ours.points);
             let concerns = |path: &PathBuf| points.iter().any(|point| point.starts_with(path));
-            if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(concerns)) {
+            if event.map_or(true, |event| {
+                event.need_rescan() || event.paths.iter().any(concerns)
+            }) {
                 ours.changed.notify_one();
             }
         };
@@ -52,8 +54,10 @@ impl Watcher {
     /// Call before each read, since the last change may have moved the path.
     pub fn rewatch(mut self) -> Self {
         let points = symlink_hops(&self.manifest);
-        let dirs: BTreeSet<PathBuf> =
-            points.iter().filter_map(|point| Some(point.parent()?.into())).collect();
+        let dirs: BTreeSet<PathBuf> = points
+            .iter()
+            .filter_map(|point| Some(point.parent()?.into()))
+            .collect();
         *lock(&self.shared.points) = points;
         // A failure here costs only time: the poll still finds the change.
         for dir in &self.dirs {
@@ -68,7 +72,10 @@ impl Watcher {
     pub async fn changed(&self) {
         self.shared.changed.notified().await;
         for _ in 0..10 {
-            if tokio::time::timeout(DEBOUNCE, self.shared.changed.notified()).await.is_err() {
+            if tokio::time::timeout(DEBOUNCE, self.shared.changed.notified())
+                .await
+                .is_err()
+            {
                 break;
             }
         }

@@ -35,14 +35,19 @@ pub async fn by_name(name: &str, asker: u32) -> Result<Option<Account>, LookupEr
 
 /// The account's name, or else the uid in digits, which names the same user.
 pub async fn label(uid: u32) -> String {
-    bounded(uid, LABEL_TIMEOUT, move || label_blocking(uid)).await.unwrap_or_else(|| uid.to_string())
+    bounded(uid, LABEL_TIMEOUT, move || label_blocking(uid))
+        .await
+        .unwrap_or_else(|| uid.to_string())
 }
 
 pub fn by_name_blocking(name: &str) -> Result<Option<Account>, LookupError> {
     match Account::from_name(name) {
         // Some name services say "no such account" in these ways.
         Err(Errno::ENOENT | Errno::ESRCH) => Ok(None),
-        found => found.map_err(|cause| LookupError::Failed { account: name.into(), cause }),
+        found => found.map_err(|cause| LookupError::Failed {
+            account: name.into(),
+            cause,
+        }),
     }
 }
 

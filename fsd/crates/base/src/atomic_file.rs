@@ -27,27 +27,45 @@ impl Draft {
     /// Starts a new file with exactly this mode. It follows no link that was planted under the draft's name.
     pub fn create(target: &Path, mode: u32) -> io::Result<Self> {
         let path = draft_path(target);
-        let create = || File::options().append(true).create_new(true).mode(mode).open(&path);
+        let create = || {
+            File::options()
+                .append(true)
+                .create_new(true)
+                .mode(mode)
+                .open(&path)
+        };
         let file = match create() {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 fs::remove_file(&path).and_then(|()| create())
             }
             created => created,
         }?;
-        let mut draft = Self { target: target.into(), file: Some(file) };
+        let mut draft = Self {
+            target: target.into(),
+            file: Some(file),
+        };
         draft.file().set_permissions(Permissions::from_mode(mode))?;
         Ok(draft)
     }
 
     /// Takes up the draft that is there, or starts an empty one. Only for a directory that nobody else can write.
-    pub(crate) fn reuse(target: &Path) -> io::Result<Self> {
-        let file =
-            File::options().write(true).create(true).truncate(false).mode(0o600).open(draft_path(target))?;
-        Ok(Self { target: target.into(), file: Some(file) })
+    pub fn reuse(target: &Path) -> io::Result<Self> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(draft_path(target))?;
+        Ok(Self {
+            target: target.into(),
+            file: Some(file),
+        })
     }
 
     pub fn file(&mut self) -> &mut File {
-        self.file.as_mut().expect("only a method that consumes the draft takes its file")
+        self.file
+            .as_mut()
+            .expect("only a method that consumes the draft takes its file")
     }
 
     /// Makes the draft the file, durably, and returns it still open.
@@ -66,7 +84,7 @@ impl Draft {
     }
 
     /// Leaves the draft where it is.
-    pub(crate) fn keep(&mut self) -> File {
+    pub fn keep(&mut self) -> File {
         self.file.take().expect("a draft is kept once")
     }
 }
@@ -80,7 +98,7 @@ impl Drop for Draft {
     }
 }
 
-pub(crate) fn draft_path(target: &Path) -> PathBuf {
+pub fn draft_path(target: &Path) -> PathBuf {
     let mut name = target.as_os_str().to_owned();
     name.push(DRAFT_SUFFIX.to_string());
     name.into()
@@ -100,7 +118,11 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("file");
         replace(&path, 0o640, b"old").unwrap();
-        Draft::create(&path, 0o640).unwrap().file().write_all(b"new").unwrap();
+        Draft::create(&path, 0o640)
+            .unwrap()
+            .file()
+            .write_all(b"new")
+            .unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);

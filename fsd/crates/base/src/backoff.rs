@@ -23,12 +23,20 @@ impl Default for Backoff {
 
 impl Backoff {
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, failures: 0, next: None }
+        Self {
+            first,
+            longest,
+            failures: 0,
+            next: None,
+        }
     }
 
     /// Counts a failure, and returns how long to wait. It needs no runtime.
     pub fn next_delay(&mut self) -> Duration {
-        let full = self.first.saturating_mul(2_u32.saturating_pow(self.failures)).min(self.longest);
+        let full = self
+            .first
+            .saturating_mul(2_u32.saturating_pow(self.failures))
+            .min(self.longest);
         self.failures = self.failures.saturating_add(1);
         full.mul_f64(1.0 - fastrand::f64() / 4.0)
     }
@@ -65,9 +73,18 @@ mod tests {
     fn the_delay_doubles_up_to_a_cap_with_jitter() {
         for (failures, milliseconds) in [(0, 250), (3, 2_000), (7, 30_000), (u32::MAX, 30_000)] {
             let full = Duration::from_millis(milliseconds);
-            let delay = |_| Backoff { failures, ..Backoff::default() }.next_delay();
+            let delay = |_| {
+                Backoff {
+                    failures,
+                    ..Backoff::default()
+                }
+                .next_delay()
+            };
             let delays: BTreeSet<_> = (0..20).map(delay).collect();
-            assert!(delays.iter().all(|delay| (full * 3 / 4..=full).contains(delay)), "{failures}");
+            assert!(
+                delays.iter().all(|delay| (full * 3 / 4..=full).contains(delay)),
+                "{failures}"
+            );
             assert!(delays.len() > 1, "{failures}");
         }
     }

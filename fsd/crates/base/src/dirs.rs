@@ -17,11 +17,16 @@ pub struct Dirs {
 impl Dirs {
     /// `dir` is the value of `--dir`.
     pub fn new(dir: Option<&Path>) -> Self {
-        let runtime =
-            absolute(dir.filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new(DEFAULT_DIR)));
+        let runtime = absolute(
+            dir.filter(|dir| !dir.as_os_str().is_empty())
+                .unwrap_or(Path::new(DEFAULT_DIR)),
+        );
         // Naming the default directory must not move the state onto /run, which a reboot empties.
-        let state =
-            if runtime == Path::new(DEFAULT_DIR) { DEFAULT_STATE_DIR.into() } else { runtime.join("state") };
+        let state = if runtime == Path::new(DEFAULT_DIR) {
+            DEFAULT_STATE_DIR.into()
+        } else {
+            runtime.join("state")
+        };
         Self { runtime, state }
     }
 
@@ -77,7 +82,19 @@ mod tests {
 
     #[test]
     fn only_the_runtime_directory_decides_what_is_default() {
-        assert!(Dirs { state: "/data/state".into(), ..Dirs::new(None) }.is_default());
-        assert!(!Dirs { runtime: "/data/run".into(), ..Dirs::new(None) }.is_default());
+        assert!(
+            Dirs {
+                state: "/data/state".into(),
+                ..Dirs::new(None)
+            }
+            .is_default()
+        );
+        assert!(
+            !Dirs {
+                runtime: "/data/run".into(),
+                ..Dirs::new(None)
+            }
+            .is_default()
+        );
     }
 }

@@ -1,22 +1,19 @@
-//! What every part of the daemon needs: tasks, time, accounts, directories and the store.
+//! What every part of the daemon needs: tasks, time, accounts, directories and output.
 
 pub mod accounts;
 pub mod atomic_file;
 pub mod backoff;
 pub mod dirs;
 pub mod host_name;
-pub mod lease;
 pub mod logging;
 pub mod memory_cap;
-pub mod mount_table;
 mod mutex;
+pub mod output;
 mod pretty_json;
-pub mod privileged;
-pub mod process_exit;
 pub mod quota;
 pub mod readable;
 pub mod span;
-pub mod store;
+pub mod table;
 pub mod task;
 pub mod thread;
 pub mod time;

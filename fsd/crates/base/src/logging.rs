@@ -39,11 +39,17 @@ pub fn init(config: Config) {
     };
     // Libraries stay quiet at every level: their debug output can quote request bodies.
     let ours = Targets::new().with_target("yarn_sysfs", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     let lines = match config.format {
         LogFormat::Text => lines.with_target(false).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     // An embedding program may have installed its own subscriber, which then stays.
-    tracing_subscriber::registry().with(lines).with(ours).try_init().ok();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(ours)
+        .try_init()
+        .ok();
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 
 /// The lowest limit of this process's cgroup and those above it. It blocks.
 pub fn read() -> io::Result<Option<u64>> {
-    lowest(&std::fs::read_to_string("/proc/self/cgroup")?, Path::new("/sys/fs/cgroup"))
+    lowest(
+        &std::fs::read_to_string("/proc/self/cgroup")?,
+        Path::new("/sys/fs/cgroup"),
+    )
 }
 
 fn lowest(memberships: &str, mounts: &Path) -> io::Result<Option<u64>> {
@@ -45,7 +48,10 @@ mod tests {
             std::fs::write(path, limit).unwrap();
         }
         assert_eq!(lowest("0::/a/b\n", mounts.path()).unwrap(), Some(500));
-        assert_eq!(lowest("4:memory:/c\n3:cpu:/a\n0::/\n", mounts.path()).unwrap(), Some(70));
+        assert_eq!(
+            lowest("4:memory:/c\n3:cpu:/a\n0::/\n", mounts.path()).unwrap(),
+            Some(70)
+        );
         assert_eq!(lowest("0::/other\n", mounts.path()).unwrap(), None);
     }
 }

@@ -16,7 +16,10 @@ pub struct Semaphores<K> {
 impl<K: Eq + Hash> Semaphores<K> {
     /// Each key has this many permits. With one, it is a lock.
     pub fn new(permits: usize) -> Self {
-        Self { permits: permits.min(Semaphore::MAX_PERMITS), in_use: Mutex::default() }
+        Self {
+            permits: permits.min(Semaphore::MAX_PERMITS),
+            in_use: Mutex::default(),
+        }
     }
 
     pub fn of(&self, key: K) -> Arc<Semaphore> {
@@ -34,7 +37,10 @@ impl<K: Eq + Hash> Semaphores<K> {
 
     /// Waits for one of the key's permits. Callers get them in the order in which they asked.
     pub async fn acquire(&self, key: K) -> OwnedSemaphorePermit {
-        self.of(key).acquire_owned().await.expect("nobody closes these semaphores")
+        self.of(key)
+            .acquire_owned()
+            .await
+            .expect("nobody closes these semaphores")
     }
 }
 
@@ -52,7 +58,11 @@ pub enum Party {
 impl Party {
     pub fn of(uid: u32) -> Self {
         let is_admin = uid == 0 || uid == rustix::process::geteuid().as_raw();
-        if is_admin { Self::Admin(uid) } else { Self::User(uid) }
+        if is_admin {
+            Self::Admin(uid)
+        } else {
+            Self::User(uid)
+        }
     }
 
     pub fn daemon() -> Self {
@@ -84,11 +94,22 @@ impl Shares {
 
     pub async fn acquire(&self, party: Party) -> Share {
         match party {
-            Party::Admin(uid) => Share { _own: self.each_admin.acquire(uid).await, _common: None },
+            Party::Admin(uid) => Share {
+                _own: self.each_admin.acquire(uid).await,
+                _common: None,
+            },
             Party::User(uid) => {
                 let own = self.each_user.acquire(uid).await;
-                let common = self.all_users.clone().acquire_owned().await.expect("nobody closes it");
-                Share { _own: own, _common: Some(common) }
+                let common = self
+                    .all_users
+                    .clone()
+                    .acquire_owned()
+                    .await
+                    .expect("nobody closes it");
+                Share {
+                    _own: own,
+                    _common: Some(common),
+                }
             }
         }
     }
@@ -97,10 +118,14 @@ impl Shares {
     pub fn try_acquire(&self, party: Party, amount: u32) -> Option<Share> {
         let take = |semaphore: Arc<Semaphore>| semaphore.try_acquire_many_owned(amount).ok();
         Some(match party {
-            Party::Admin(uid) => Share { _own: take(self.each_admin.of(uid))?, _common: None },
-            Party::User(uid) => {
-                Share { _own: take(self.each_user.of(uid))?, _common: Some(take(self.all_users.clone())?) }
-            }
+            Party::Admin(uid) => Share {
+                _own: take(self.each_admin.of(uid))?,
+                _common: None,
+            },
+            Party::User(uid) => Share {
+                _own: take(self.each_user.of(uid))?,
+                _common: Some(take(self.all_users.clone())?),
+            },
         })
     }
 }

@@ -41,7 +41,12 @@ pub struct TaskFailure {
 
 impl fmt::Display for TaskFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the task {:?} {}", self.name, if self.panicked { "panicked" } else { "ended" })
+        write!(
+            f,
+            "the task {:?} {}",
+            self.name,
+            if self.panicked { "panicked" } else { "ended" }
+        )
     }
 }
 
@@ -53,7 +58,10 @@ impl Tasks {
         let tasks = self.clone();
         self.spawn_finite(name, async move {
             task.await;
-            tasks.fail(TaskFailure { name, panicked: false });
+            tasks.fail(TaskFailure {
+                name,
+                panicked: false,
+            });
         });
     }
 
@@ -71,7 +79,10 @@ impl Tasks {
     /// Waits for the first failure.
     pub async fn failure(&self) -> TaskFailure {
         let mut changes = self.failure.subscribe();
-        let failure = changes.wait_for(Option::is_some).await.expect("this holds the sender");
+        let failure = changes
+            .wait_for(Option::is_some)
+            .await
+            .expect("this holds the sender");
         failure.expect("it was waited for")
     }
 
@@ -89,7 +100,13 @@ mod tests {
         let tasks = Tasks::default();
         tasks.spawn_finite("short", async {});
         tasks.spawn("loop", tokio::task::yield_now());
-        assert_eq!(tasks.failure().await, TaskFailure { name: "loop", panicked: false });
+        assert_eq!(
+            tasks.failure().await,
+            TaskFailure {
+                name: "loop",
+                panicked: false
+            }
+        );
     }
 
     #[tokio::test]
@@ -97,6 +114,12 @@ mod tests {
         let tasks = Tasks::default();
         tasks.spawn("loop", std::future::pending());
         tasks.spawn_finite("short", async { panic!("on purpose") });
-        assert_eq!(tasks.failure().await, TaskFailure { name: "short", panicked: true });
+        assert_eq!(
+            tasks.failure().await,
+            TaskFailure {
+                name: "short",
+                panicked: true
+            }
+        );
     }
 }

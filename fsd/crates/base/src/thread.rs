@@ -44,7 +44,11 @@ mod tests {
         }
         for case in ["ends", "panics"] {
             let mut itself = Command::new(std::env::current_exe().unwrap());
-            let ran = itself.arg("a_failed_thread_ends_the_process").env(CASE, case).output().unwrap();
+            let ran = itself
+                .arg("a_failed_thread_ends_the_process")
+                .env(CASE, case)
+                .output()
+                .unwrap();
             assert_eq!(ran.status.code(), Some(1), "{case}");
         }
     }

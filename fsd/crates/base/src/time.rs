@@ -14,7 +14,9 @@ pub fn now_ms() -> u64 {
 
 /// Nanoseconds since the epoch.
 pub fn now_ns() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_nanos() as u64)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |elapsed| elapsed.as_nanos() as u64)
 }
 
 /// Milliseconds since the boot, time spent suspended included.
@@ -25,7 +27,10 @@ pub fn since_boot_ms() -> u64 {
 
 /// Tells this boot from every other.
 pub fn boot_id() -> Result<String> {
-    Ok(std::fs::read_to_string(BOOT_ID).with_context(|| format!("cannot read {BOOT_ID}"))?.trim().into())
+    Ok(std::fs::read_to_string(BOOT_ID)
+        .with_context(|| format!("cannot read {BOOT_ID}"))?
+        .trim()
+        .into())
 }
 
 /// Sleeps until the next multiple of `period`, so that all who poll at that period wake together.

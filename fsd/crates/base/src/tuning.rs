@@ -22,16 +22,20 @@ impl Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         // The main thread is never pinned, so it has the CPUs that the operator allows.
-        sched_getaffinity(Some(getpid())).and_then(|allowed| sched_setaffinity(Some(self.0), &allowed)).ok();
+        sched_getaffinity(Some(getpid()))
+            .and_then(|allowed| sched_setaffinity(Some(self.0), &allowed))
+            .ok();
     }
 }
 
 /// Makes glibc give large buffers back. By default, it keeps up to twice the largest that was ever freed in each thread.
 pub fn keep_the_heap_small() {
     #[cfg(target_env = "gnu")]
-    for (setting, value) in
-        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 512 << 10), (libc::M_TRIM_THRESHOLD, 1 << 20)]
-    {
+    for (setting, value) in [
+        (libc::M_ARENA_MAX, 1),
+        (libc::M_MMAP_THRESHOLD, 512 << 10),
+        (libc::M_TRIM_THRESHOLD, 1 << 20),
+    ] {
         // SAFETY: it takes no pointer, and locks the allocator itself.
         unsafe { libc::mallopt(setting, value) };
     }

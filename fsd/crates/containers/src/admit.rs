@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::Context;
 use tokio::sync::RwLockReadGuard;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::privileged::without_links;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerRequest, Limits, NewContainer, Started};
 use yarn_sysfs_executor::Op;
+use yarn_sysfs_executor::privileged::without_links;
 use yarn_sysfs_node::{Caller, NodeError, origin};
 
 use crate::containers::Containers;
@@ -56,8 +56,15 @@ impl Containers {
     /// Pids come round again, and another user may still have the plain id listed.
     fn default_id(&self, caller: Caller, pid: u32) -> String {
         let plain = format!("run-{pid}");
-        let taken = self.records().get(&plain).is_some_and(|other| !caller.may_act_as(other.launcher));
-        if taken { format!("{plain}-{}", caller.uid) } else { plain }
+        let taken = self
+            .records()
+            .get(&plain)
+            .is_some_and(|other| !caller.may_act_as(other.launcher));
+        if taken {
+            format!("{plain}-{}", caller.uid)
+        } else {
+            plain
+        }
     }
 
     async fn start(
@@ -72,7 +79,9 @@ impl Containers {
         let mut started = off_thread(move || prepare_directories(&dirs, app.as_ref(), is_monitored)).await?;
 
         let container_lock = self.0.locks.acquire(candidate.record.id().into()).await;
-        let admission = self.room(&self.records()).admit(caller, &candidate.record, request.granted)?;
+        let admission = self
+            .room(&self.records())
+            .admit(caller, &candidate.record, request.granted)?;
         let mut ops = match admission {
             Admission::New => self.plan_and_record(caller, request, &mut candidate).await?,
             Admission::Repeated(earlier) => {
@@ -87,11 +96,18 @@ impl Containers {
         let hand_over =
             request.take_operations && (is_same_user || (caller.uid == 0 && self.0.executor.is_some()));
         let group = &record.allocation.group;
-        ops.extend(record.logger.into_iter().flat_map(|logger| group.join_logger(logger)));
+        ops.extend(
+            record
+                .logger
+                .into_iter()
+                .flat_map(|logger| group.join_logger(logger)),
+        );
         ops.extend(group.join(Some(record.process).filter(|_| !hand_over)));
         if !hand_over && let Err(error) = self.run(std::mem::take(&mut ops)).await {
             // The record stays until the process has gone, in case it joined some cgroup.
-            self.change(record.id(), record.process, |now| now.allocation.effective.clear());
+            self.change(record.id(), record.process, |now| {
+                now.allocation.effective.clear()
+            });
             self.save_eventually(record.id()).await;
             return Err(unenforceable(error));
         }
@@ -120,10 +136,16 @@ impl Containers {
             let admission = self.room(&records).admit(caller, record, request.granted);
             admission.map(|_| records.insert(record.id().into(), record.clone()))
         };
-        let Plan { ops, _shared_setup: shared_setup } = plan;
+        let Plan {
+            ops,
+            _shared_setup: shared_setup,
+        } = plan;
         drop(shared_setup);
         let outcome = match listed {
-            Ok(earlier) => self.store_new(record).await.inspect_err(|_| self.unlist(record, earlier)),
+            Ok(earlier) => self
+                .store_new(record)
+                .await
+                .inspect_err(|_| self.unlist(record, earlier)),
             Err(error) => Err(error),
         };
         if let Err(error) = outcome {
@@ -140,11 +162,19 @@ impl Containers {
     /// No container outlives a power cut, so a start need not wait for a sync.
     async fn store_new(&self, record: &ContainerRecord) -> Result<(), ContainerError> {
         // The daemon's disk must not fail a job of YARN's, or keep a service from coming back.
-        if matches!(record.allocation.kind, ContainerKind::Yarn | ContainerKind::Service) {
+        if matches!(
+            record.allocation.kind,
+            ContainerKind::Yarn | ContainerKind::Service
+        ) {
             self.save_eventually(record.id()).await;
             return Ok(());
         }
-        Ok(self.0.host.store.put_and_sync_later(RECORDS, record.id(), record).await?)
+        Ok(self
+            .0
+            .host
+            .store
+            .put_and_sync_later(RECORDS, record.id(), record)
+            .await?)
     }
 
     /// `earlier` is the ended container that had the id.
@@ -165,12 +195,20 @@ impl Containers {
     }
 
     fn room<'a>(&self, records: &'a Records) -> Room<'a> {
-        Room { records, capacity: self.0.capacity, drain: self.0.host.node.drain(), now_ms: now_ms() }
+        Room {
+            records,
+            capacity: self.0.capacity,
+            drain: self.0.host.node.drain(),
+            now_ms: now_ms(),
+        }
     }
 
     async fn plan(&self, caller: Caller, candidate: &mut Candidate) -> Result<Plan<'_>, ContainerError> {
         if !candidate.record.is_managed() {
-            return Ok(Plan { ops: Vec::new(), _shared_setup: None });
+            return Ok(Plan {
+                ops: Vec::new(),
+                _shared_setup: None,
+            });
         }
         if !caller.is_admin {
             self.check_stays_in_limits(candidate)?;
@@ -181,7 +219,10 @@ impl Containers {
             self.with_chain(move |chain| chain.start(&mut allocation, cgroups).map(|ops| (ops, allocation)));
         let (ops, allocation) = planned.await.map_err(unenforceable)?;
         candidate.record.allocation = allocation;
-        Ok(Plan { ops, _shared_setup: Some(shared_setup) })
+        Ok(Plan {
+            ops,
+            _shared_setup: Some(shared_setup),
+        })
     }
 
     async fn abandon(&self, record: &ContainerRecord) {
@@ -194,13 +235,17 @@ impl Containers {
     fn check_stays_in_limits(&self, candidate: &Candidate) -> Result<(), ContainerError> {
         let holds_it = |other: &&ContainerRecord| {
             let groups = [&other.allocation.group, &other.allocation.hadoop];
-            groups
-                .iter()
-                .any(|group| candidate.present.iter().any(|present| group.holding(present).is_some()))
+            groups.iter().any(|group| {
+                candidate
+                    .present
+                    .iter()
+                    .any(|present| group.holding(present).is_some())
+            })
         };
         let records = self.records();
-        let mut others =
-            records.values().filter(|other| other.is_running() && other.id() != candidate.record.id());
+        let mut others = records
+            .values()
+            .filter(|other| other.is_running() && other.id() != candidate.record.id());
         others.find(holds_it).map_or(Ok(()), |other| {
             Err(ContainerError::Forbidden(format!(
                 "a process of container {} may not leave its limits",
@@ -253,11 +298,20 @@ impl Containers {
             // A temporary one may be on its way out, and adding it waits for that.
             _ => {
                 self.rehearse(caller, request, candidate.clone()).await?;
-                let origin = if request.temporary_app { origin::TEMPORARY } else { origin::API };
-                node.add_app(caller.writer(), id, candidate.owner.clone(), origin).await?
+                let origin = if request.temporary_app {
+                    origin::TEMPORARY
+                } else {
+                    origin::API
+                };
+                node.add_app(caller.writer(), id, candidate.owner.clone(), origin)
+                    .await?
             }
         };
-        if caller.may_act_as(app.owner.uid) { Ok(()) } else { Err(NodeError::NotOwner(id.clone()).into()) }
+        if caller.may_act_as(app.owner.uid) {
+            Ok(())
+        } else {
+            Err(NodeError::NotOwner(id.clone()).into())
+        }
     }
 
     /// Fails as the start would, so that one which is refused anyway adds no application.
@@ -268,7 +322,9 @@ impl Containers {
         mut candidate: Candidate,
     ) -> Result<(), ContainerError> {
         let _container_lock = self.0.locks.acquire(candidate.record.id().into()).await;
-        let admission = self.room(&self.records()).admit(caller, &candidate.record, request.granted)?;
+        let admission = self
+            .room(&self.records())
+            .admit(caller, &candidate.record, request.granted)?;
         if matches!(admission, Admission::New) && !request.temporary_app {
             self.plan(caller, &mut candidate).await?;
             self.abandon(&candidate.record).await;
@@ -283,9 +339,15 @@ fn prepare_directories(dirs: &Dirs, app: Option<&AppId>, is_monitored: bool) -> 
         exit_note::prepare(dirs).context("cannot keep exit codes")?;
     }
     let mount = without_links(&dirs.mount())?;
-    let state =
-        dirs.state.canonicalize().with_context(|| format!("cannot resolve {}", dirs.state.display()))?;
-    let view = |app| dirs.view(app).strip_prefix(dirs.mount()).map(|inside| path_text(&mount.join(inside)));
+    let state = dirs
+        .state
+        .canonicalize()
+        .with_context(|| format!("cannot resolve {}", dirs.state.display()))?;
+    let view = |app| {
+        dirs.view(app)
+            .strip_prefix(dirs.mount())
+            .map(|inside| path_text(&mount.join(inside)))
+    };
     Ok(Started {
         view: app.map(view).transpose()?,
         hide: vec![path_text(&mount), path_text(&state)],

@@ -117,10 +117,14 @@ impl Containers {
             if matches!(off_thread(move || members(&group)).await, Ok(None)) {
                 break;
             }
-            let Err(error) = self.run(record.allocation.group.kill().collect()).await else { break };
+            let Err(error) = self.run(record.allocation.group.kill().collect()).await else {
+                break;
+            };
             if backoff.failures == 0 {
                 tracing::warn!(id = record.id(), %error, "a container's processes do not end");
-                self.change(record.id(), record.process, |now| now.phase = Phase::Stuck(error.to_string()));
+                self.change(record.id(), record.process, |now| {
+                    now.phase = Phase::Stuck(error.to_string())
+                });
                 let _container_lock = self.0.locks.acquire(record.id().into()).await;
                 self.save_eventually(record.id()).await;
             }
@@ -135,7 +139,9 @@ impl Containers {
             true => Some(self.0.shared_setup.write().await),
             false => None,
         };
-        let mut ops = self.with_chain(move |chain| chain.post_complete(&allocation)).await;
+        let mut ops = self
+            .with_chain(move |chain| chain.post_complete(&allocation))
+            .await;
         if exclusive.is_some() {
             self.run_each(record, std::mem::take(&mut ops)).await;
         }
@@ -165,7 +171,9 @@ impl Containers {
         }
         let _exclusive = self.0.shared_setup.write().await;
         let (allocation, others) = (record.allocation.clone(), others());
-        let ops = self.with_chain(move |chain| chain.teardown(&allocation, &others)).await;
+        let ops = self
+            .with_chain(move |chain| chain.teardown(&allocation, &others))
+            .await;
         // What stays does no harm: the next start uses it, and that container's end tries again.
         self.run_each(record, ops).await;
     }
@@ -177,7 +185,9 @@ impl Containers {
         }
         let mut failed = Vec::new();
         for op in ops {
-            let Err(error) = self.run(vec![op.clone()]).await else { continue };
+            let Err(error) = self.run(vec![op.clone()]).await else {
+                continue;
+            };
             tracing::warn!(id = record.id(), %error, "cannot clean up after a container");
             let is_cgroups = matches!(op, Op::RemoveCgroup { .. });
             // A refusal would only be repeated, and a class goes with an interface that has gone.

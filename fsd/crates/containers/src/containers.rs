@@ -10,12 +10,12 @@ use anyhow::Result;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{RwLock, broadcast, watch};
 use tokio::time::timeout;
-use yarn_sysfs_base::privileged::Privileged;
 use yarn_sysfs_base::quota::Semaphores;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::{lock, time};
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::ContainerInfo;
+use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Error, Op, Process};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_node::{ContainerFiles, NodeError};
@@ -105,7 +105,10 @@ impl Containers {
     }
 
     pub fn running_count(&self) -> usize {
-        self.records().values().filter(|record| record.is_running()).count()
+        self.records()
+            .values()
+            .filter(|record| record.is_running())
+            .count()
     }
 
     /// Tells of each start and end. A receiver that lags should read the list again.
@@ -116,7 +119,9 @@ impl Containers {
     /// Waits until the container has ended and been cleaned up. `None` if there is no such container.
     pub async fn wait(&self, id: &str) -> Option<ContainerInfo> {
         let process = self.records().get(id)?.process;
-        let ended = self.until(id, |record| record.process != process || !record.is_running()).await;
+        let ended = self
+            .until(id, |record| record.process != process || !record.is_running())
+            .await;
         ended.map(|record| record.brief())
     }
 
@@ -136,7 +141,11 @@ impl Containers {
             }),
             _ => None,
         };
-        self.records().values().filter(|record| record.is_running()).filter_map(describe).collect()
+        self.records()
+            .values()
+            .filter(|record| record.is_running())
+            .filter_map(describe)
+            .collect()
     }
 
     pub(crate) async fn until(
@@ -195,7 +204,10 @@ impl Containers {
     pub(crate) async fn save_record_eventually(&self, record: &ContainerRecord) {
         let (store, id) = (&self.0.host.store, record.id());
         if store.trouble().is_none() {
-            let write = timeout(PROMPT_WRITE_TIMEOUT, store.put_and_sync_later(RECORDS, id, record));
+            let write = timeout(
+                PROMPT_WRITE_TIMEOUT,
+                store.put_and_sync_later(RECORDS, id, record),
+            );
             if let Ok(Ok(())) = write.await {
                 return;
             }
@@ -224,7 +236,9 @@ impl Containers {
 
     pub(crate) fn files(&self, app: &AppId) -> BTreeMap<String, ContainerFiles> {
         let records = self.records();
-        let own = records.values().filter(|record| record.is_running() && record.app.as_ref() == Some(app));
+        let own = records
+            .values()
+            .filter(|record| record.is_running() && record.app.as_ref() == Some(app));
         own.map(|record| (record.id().into(), record.files())).collect()
     }
 

@@ -25,7 +25,9 @@ const TRAP_DELAY: Duration = Duration::from_secs(2);
 impl Containers {
     /// Sends TERM to the container's program and, after `grace`, KILL to all. Returns when the container is gone.
     pub async fn stop(&self, id: &str, grace: Duration) -> Result<()> {
-        let Some(record) = self.record(id).filter(ContainerRecord::is_running) else { return Ok(()) };
+        let Some(record) = self.record(id).filter(ContainerRecord::is_running) else {
+            return Ok(());
+        };
         let ended = || self.until(id, |now| now.process != record.process || !now.is_running());
         let grace_end = since_boot_ms().saturating_add(grace.as_millis().try_into().unwrap_or(u64::MAX));
         self.change(id, record.process, |now| now.grace_end = Some(grace_end));
@@ -44,7 +46,8 @@ impl Containers {
             }
             self.kill(&record).await?;
             let gone = timeout(KILL_TIMEOUT, ended()).await;
-            gone.map(drop).map_err(|_| anyhow!("container {id} was killed but is still there"))
+            gone.map(drop)
+                .map_err(|_| anyhow!("container {id} was killed but is still there"))
         };
         // Stored, so that the next agent lets the grace period run too.
         let save = async {
@@ -64,7 +67,10 @@ impl Containers {
         let first = record.process;
         let targets = match record.allocation.kind {
             // The NodeManager's wrapper passes TERM on by itself.
-            ContainerKind::Yarn => Targets { now: vec![first], ..Targets::default() },
+            ContainerKind::Yarn => Targets {
+                now: vec![first],
+                ..Targets::default()
+            },
             _ => off_thread(move || term_targets::through_shells(first)).await?,
         };
         self.send_term(record, &cgroup, targets.now).await?;
@@ -81,7 +87,12 @@ impl Containers {
         self.change(record.id(), record.process, |now| now.terminated.extend(&targets));
         let mut outcome = Ok(());
         for process in targets {
-            let sent = self.run(vec![Op::Terminate { process, cgroup: cgroup.into() }]).await;
+            let sent = self
+                .run(vec![Op::Terminate {
+                    process,
+                    cgroup: cgroup.into(),
+                }])
+                .await;
             // A child may have left the cgroup, and is then not ours to stop.
             if process == record.process {
                 outcome = sent;
@@ -95,7 +106,13 @@ impl Containers {
         if !self.may_be_alive(record).await {
             return Ok(());
         }
-        match self.run(vec![Op::Signal { process: record.process, signal }]).await {
+        match self
+            .run(vec![Op::Signal {
+                process: record.process,
+                signal,
+            }])
+            .await
+        {
             Err(error) if self.may_be_alive(record).await => Err(error.into()),
             _ => Ok(()),
         }
@@ -132,7 +149,10 @@ impl Containers {
     pub(crate) async fn update(&self, id: &str, change: Limits) -> Result<ContainerInfo, ContainerError> {
         let container_lock = self.0.locks.acquire(id.into()).await;
         let ended = || ContainerError::Conflict(format!("container {id} has ended"));
-        let record = self.record(id).filter(ContainerRecord::is_running).ok_or_else(ended)?;
+        let record = self
+            .record(id)
+            .filter(ContainerRecord::is_running)
+            .ok_or_else(ended)?;
         if !record.is_managed() {
             return Err(ContainerError::Conflict(format!(
                 "container {id} is external, and its runtime sets its limits"
@@ -143,7 +163,9 @@ impl Containers {
             self.with_chain(move |chain| chain.update(&mut allocation, change).map(|ops| (ops, allocation)));
         let (ops, allocation) = planned.await.map_err(unenforceable)?;
         self.run(ops).await.map_err(unenforceable)?;
-        let record = self.change(id, record.process, |now| now.allocation = allocation).ok_or_else(ended)?;
+        let record = self
+            .change(id, record.process, |now| now.allocation = allocation)
+            .ok_or_else(ended)?;
         self.save_eventually(id).await;
         drop(container_lock);
         self.sync_view(record.app.as_ref()).await;

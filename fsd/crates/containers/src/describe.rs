@@ -2,13 +2,13 @@
 
 use std::io;
 
-use yarn_sysfs_base::store::Extra;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::ContainerId;
 use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerRequest, Limits, NewContainer};
 use yarn_sysfs_executor::Process;
 use yarn_sysfs_node::{Caller, Owner};
+use yarn_sysfs_store::Extra;
 
 use crate::error::ContainerError::{self, Forbidden, Invalid};
 use crate::record::{ContainerRecord, Phase, check_id};
@@ -67,7 +67,11 @@ pub(crate) async fn describe(
             hadoop: found.hadoop,
             ..Allocation::default()
         },
-        observed: found.present.first().filter(|_| new.kind == ContainerKind::External).cloned(),
+        observed: found
+            .present
+            .first()
+            .filter(|_| new.kind == ContainerKind::External)
+            .cloned(),
         app: new.app.clone(),
         process: found.process,
         monitor: found.monitor,
@@ -86,7 +90,11 @@ pub(crate) async fn describe(
         terminated: Vec::new(),
         extra: Extra::new(),
     };
-    Ok(Candidate { record, owner, present: found.present })
+    Ok(Candidate {
+        record,
+        owner,
+        present: found.present,
+    })
 }
 
 fn inspect(caller: Caller, request: &ContainerRequest) -> Result<Inspection, ContainerError> {
@@ -115,7 +123,11 @@ fn inspect(caller: Caller, request: &ContainerRequest) -> Result<Inspection, Con
     };
     let new = &request.container;
     let (process, uid) = find("pid", new.pid, new.monitored)?;
-    let logger = request.options.logger_pid.map(|pid| find("logger_pid", pid, true)).transpose()?;
+    let logger = request
+        .options
+        .logger_pid
+        .map(|pid| find("logger_pid", pid, true))
+        .transpose()?;
     let monitor = new.monitored.then(|| Process::find(caller_pid)).transpose();
     Ok(Inspection {
         process,
@@ -132,14 +144,18 @@ fn cannot_inspect(field: &str, pid: u32, error: io::Error) -> ContainerError {
     if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) {
         return Invalid(format!("{field}: there is no process {pid}"));
     }
-    anyhow::Error::new(error).context(format!("cannot inspect process {pid}")).into()
+    anyhow::Error::new(error)
+        .context(format!("cannot inspect process {pid}"))
+        .into()
 }
 
 fn check_kind(caller: Caller, id: &str, new: &NewContainer) -> Result<(), ContainerError> {
     let action = match new.kind {
         ContainerKind::Unknown => return Err(Invalid("kind: this release does not know it".into())),
         ContainerKind::External if new.limits != Limits::default() => {
-            return Err(Invalid("limits: an external container's runtime sets its limits".into()));
+            return Err(Invalid(
+                "limits: an external container's runtime sets its limits".into(),
+            ));
         }
         ContainerKind::Yarn | ContainerKind::Service => "start a container of that kind",
         _ if new.granted => "start a container that YARN granted",

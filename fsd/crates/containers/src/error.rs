@@ -1,7 +1,7 @@
 //! Why a container was not started or changed.
 
-use yarn_sysfs_base::store::StoreError;
 use yarn_sysfs_node::NodeError;
+use yarn_sysfs_store::StoreError;
 
 pub const DRAINING_MESSAGE: &str =
     "the node is draining and takes no new containers; `yarn-sysfs undrain` ends that";

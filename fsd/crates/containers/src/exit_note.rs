@@ -8,9 +8,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::PathBuf;
 
-use yarn_sysfs_executor::Process;
-
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_executor::Process;
 
 fn directory(dirs: &Dirs) -> PathBuf {
     dirs.runtime.join("exits")
@@ -22,7 +21,10 @@ fn path(dirs: &Dirs, process: Process) -> PathBuf {
 
 fn process_named(file_name: &OsStr) -> Option<Process> {
     let (pid, started) = file_name.to_str()?.split_once('-')?;
-    Some(Process { pid: pid.parse().ok()?, started: started.parse().ok()? })
+    Some(Process {
+        pid: pid.parse().ok()?,
+        started: started.parse().ok()?,
+    })
 }
 
 pub(super) fn prepare(dirs: &Dirs) -> io::Result<()> {
@@ -39,7 +41,11 @@ pub fn leave(dirs: &Dirs, process: Process, exit_code: i32) -> io::Result<()> {
 /// `None` if there is no note, or none that the launcher wrote.
 pub(super) fn read(dirs: &Dirs, process: Process, launcher: u32) -> io::Result<Option<i32>> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let file = match File::options().read(true).custom_flags(flags).open(path(dirs, process)) {
+    let file = match File::options()
+        .read(true)
+        .custom_flags(flags)
+        .open(path(dirs, process))
+    {
         Ok(file) => file,
         Err(error) if is_shortage(&error) => return Err(error),
         // Any user can put anything under that name.
@@ -51,11 +57,16 @@ pub(super) fn read(dirs: &Dirs, process: Process, launcher: u32) -> io::Result<O
     }
     let mut note = Vec::new();
     file.take(16).read_to_end(&mut note)?;
-    Ok(String::from_utf8_lossy(&note).strip_suffix('\n').and_then(|code| code.parse().ok()))
+    Ok(String::from_utf8_lossy(&note)
+        .strip_suffix('\n')
+        .and_then(|code| code.parse().ok()))
 }
 
 fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EIO))
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EIO)
+    )
 }
 
 pub(super) fn discard(dirs: &Dirs, process: Process) {
@@ -66,5 +77,7 @@ pub(super) fn discard(dirs: &Dirs, process: Process) {
 pub(super) fn discard_unless(dirs: &Dirs, is_known: impl Fn(Process) -> bool) {
     let notes = fs::read_dir(directory(dirs)).into_iter().flatten().flatten();
     let processes = notes.filter_map(|note| process_named(&note.file_name()));
-    processes.filter(|process| !is_known(*process)).for_each(|process| discard(dirs, process));
+    processes
+        .filter(|process| !is_known(*process))
+        .for_each(|process| discard(dirs, process));
 }

@@ -27,7 +27,9 @@ fn surplus(records: &Records, keep: usize) -> Vec<String> {
     }
     let next = || {
         let oldest = |own: &VecDeque<&ContainerRecord>| own.front().map(|record| record.ended_at);
-        let most = by_launcher.values_mut().max_by_key(|own| (own.len(), Reverse(oldest(own))))?;
+        let most = by_launcher
+            .values_mut()
+            .max_by_key(|own| (own.len(), Reverse(oldest(own))))?;
         Some(most.pop_front()?.id().to_owned())
     };
     std::iter::from_fn(next).take(excess).collect()

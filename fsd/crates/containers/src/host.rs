@@ -1,11 +1,11 @@
 //! What container tracking needs from the rest of the agent.
 
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::privileged::Privileged;
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::Tasks;
+use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Error, Op};
 use yarn_sysfs_node::Node;
+use yarn_sysfs_store::Store;
 
 #[derive(Clone)]
 pub struct Host {
@@ -22,6 +22,8 @@ pub(crate) trait BatchRunner: Send + Sync {
 
 impl BatchRunner for Privileged {
     fn run_batch(&self, ops: &[Op]) -> Result<(), Error> {
+        ops.iter()
+            .for_each(|op| tracing::debug!(%op, "privileged operation"));
         self.run_blocking(ops).map(drop)
     }
 }

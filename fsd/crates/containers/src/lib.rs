@@ -12,6 +12,7 @@ mod error;
 pub mod exit_note;
 mod history;
 mod host;
+pub mod process_exit;
 mod record;
 mod renew;
 mod requests;

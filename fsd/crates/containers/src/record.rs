@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use yarn_sysfs_base::json;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerKind, ContainerState, Usage};
 use yarn_sysfs_executor::Process;
+use yarn_sysfs_node::ContainerFiles;
+use yarn_sysfs_store::Extra;
 
 use crate::resources::{Allocation, Group};
-use yarn_sysfs_base::json;
-use yarn_sysfs_base::store::Extra;
-use yarn_sysfs_node::ContainerFiles;
 
 pub(crate) const RECORDS: &str = "containers";
 const KILLED: i32 = 128 + libc::SIGKILL;
@@ -123,13 +123,18 @@ impl ContainerRecord {
     pub fn counted_in(&self) -> Group {
         self.observed.clone().unwrap_or_else(|| {
             let Allocation { group, hadoop, .. } = &self.allocation;
-            Group { cgroups: [&group.cgroups[..], &hadoop.cgroups].concat(), ..group.clone() }
+            Group {
+                cgroups: [&group.cgroups[..], &hadoop.cgroups].concat(),
+                ..group.clone()
+            }
         })
     }
 
     pub fn set_last_usage(&mut self, usage: Usage) {
         // Hadoop may have removed its cgroups since the last sample.
-        let oom_kills = usage.oom_kills.or(self.last_usage.as_ref().and_then(|last| last.oom_kills));
+        let oom_kills = usage
+            .oom_kills
+            .or(self.last_usage.as_ref().and_then(|last| last.oom_kills));
         self.last_usage = Some(Usage { oom_kills, ..usage });
         if oom_kills > Some(0) && self.monitor.is_some() && self.allocation.ends_on_oom_kill() {
             // On v1 the first process can outrun the kill that follows its child's.
@@ -139,7 +144,10 @@ impl ContainerRecord {
 
     /// Where Hadoop or the site has said so, a job may survive the OOM kill of one of its processes.
     pub fn is_oom_killed(&self) -> bool {
-        let had_oom_kill = self.last_usage.as_ref().is_some_and(|usage| usage.oom_kills > Some(0));
+        let had_oom_kill = self
+            .last_usage
+            .as_ref()
+            .is_some_and(|usage| usage.oom_kills > Some(0));
         had_oom_kill
             && (!self.is_managed() || self.allocation.ends_on_oom_kill() || self.exit_code == Some(KILLED))
     }
@@ -152,7 +160,11 @@ impl ContainerRecord {
             kind: self.allocation.kind,
             pid: self.process.pid,
             uid: self.uid,
-            state: if self.is_running() { ContainerState::Running } else { ContainerState::Exited },
+            state: if self.is_running() {
+                ContainerState::Running
+            } else {
+                ContainerState::Exited
+            },
             started_at: self.started_at,
             ended_at: self.ended_at,
             exit_code: self.exit_code,
@@ -167,7 +179,10 @@ impl ContainerRecord {
     pub fn info(&self) -> ContainerInfo {
         let brief = self.brief();
         if self.is_running() {
-            ContainerInfo { usage: Some(self.counted_in().usage()), ..brief }
+            ContainerInfo {
+                usage: Some(self.counted_in().usage()),
+                ..brief
+            }
         } else {
             brief
         }
@@ -175,7 +190,10 @@ impl ContainerRecord {
 
     pub fn files(&self) -> ContainerFiles {
         let usage_recipe = serde_json::json!(self.counted_in()).to_string().into();
-        ContainerFiles { limits: json(&self.allocation.effective), usage_recipe }
+        ContainerFiles {
+            limits: json(&self.allocation.effective),
+            usage_recipe,
+        }
     }
 }
 

@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_executor::privileged::without_links;
 use yarn_sysfs_executor::{Op, Process, has_dead_view};
 
 use crate::containers::Containers;
-use yarn_sysfs_base::privileged::without_links;
 
 impl Containers {
     /// Call it once the tree is served. Nothing waits for it.
     pub fn renew_views(&self) {
         let records = self.records();
-        let running = records.values().filter(|record| record.is_running() && record.boot == self.0.boot);
+        let running = records
+            .values()
+            .filter(|record| record.is_running() && record.boot == self.0.boot);
         let viewers =
             running.filter_map(|record| Some((record.id().to_owned(), record.process, record.app.clone()?)));
         let (this, viewers) = (self.clone(), Vec::from_iter(viewers));

@@ -29,8 +29,12 @@ fn may_see(caller: Caller, record: &ContainerRecord) -> bool {
 impl Containers {
     /// It reads every running container's cgroups, so call it off the runtime's thread.
     pub fn visible_to(&self, caller: Caller) -> Vec<ContainerInfo> {
-        let visible: Vec<_> =
-            self.records().values().filter(|record| may_see(caller, record)).cloned().collect();
+        let visible: Vec<_> = self
+            .records()
+            .values()
+            .filter(|record| may_see(caller, record))
+            .cloned()
+            .collect();
         visible.iter().map(ContainerRecord::info).collect()
     }
 
@@ -54,14 +58,18 @@ impl Containers {
         // Not for every user: their process may since have become a setuid program.
         caller.require_admin("signal a container")?;
         let record = self.find(caller, id)?;
-        self.signal(&record, signal).await.map_err(|error| ContainerError::Invalid(error.to_string()))?;
+        self.signal(&record, signal)
+            .await
+            .map_err(|error| ContainerError::Invalid(error.to_string()))?;
         Ok(record.brief())
     }
 
     /// Records how the first process ended, and waits for the clean-up, unless other processes hold that up.
     pub async fn report_exit(&self, caller: Caller, id: &str, report: ExitReport) -> Outcome {
         let ContainerRecord { process, app, .. } = self.find_launched(caller, id)?;
-        let holder = off_thread(move || Process::look_up(process.pid)).await.map_err(anyhow::Error::from)?;
+        let holder = off_thread(move || Process::look_up(process.pid))
+            .await
+            .map_err(anyhow::Error::from)?;
         if process.pid != report.pid || holder == Some(process) {
             return Err(ContainerError::Conflict(format!(
                 "process {} is not the ended process of container {id}",
@@ -75,14 +83,20 @@ impl Containers {
         };
         let ended = self.until(id, is_settled).await;
         self.sync_view(app.as_ref()).await;
-        ended.map(|record| record.brief()).ok_or_else(|| ContainerError::NoSuchContainer(id.into()))
+        ended
+            .map(|record| record.brief())
+            .ok_or_else(|| ContainerError::NoSuchContainer(id.into()))
     }
 
     /// Notes the containers that lose their view, when somebody removes their application.
     pub async fn strand(&self, app: &AppId) {
         let own = |record: &&ContainerRecord| record.is_running() && record.app.as_ref() == Some(app);
-        let stranded: Vec<_> =
-            self.records().values().filter(own).map(|it| (it.id().to_owned(), it.process)).collect();
+        let stranded: Vec<_> = self
+            .records()
+            .values()
+            .filter(own)
+            .map(|it| (it.id().to_owned(), it.process))
+            .collect();
         for (id, process) in &stranded {
             let _container_lock = self.0.locks.acquire(id.clone()).await;
             self.change(id, *process, |record| record.is_stranded = true);
@@ -96,7 +110,11 @@ impl Containers {
             kind: record.allocation.kind,
             is_visible: may_see(caller, record),
         };
-        self.records().values().filter(|record| record.holds_up_a_drain()).map(describe).collect()
+        self.records()
+            .values()
+            .filter(|record| record.holds_up_a_drain())
+            .map(describe)
+            .collect()
     }
 
     fn find(&self, caller: Caller, id: &str) -> Result<ContainerRecord, ContainerError> {
@@ -110,6 +128,8 @@ impl Containers {
         if caller.may_act_as(record.launcher) {
             return Ok(record);
         }
-        Err(ContainerError::Forbidden(format!("container {id} was launched by another user")))
+        Err(ContainerError::Forbidden(format!(
+            "container {id} was launched by another user"
+        )))
     }
 }

@@ -37,7 +37,11 @@ impl Capacity {
     pub fn new(descriptors: Option<u64>, limits: &Limits) -> Self {
         let node = (descriptors.unwrap_or(u32::MAX.into()) / DESCRIPTORS_PER_CONTAINER) as usize;
         let share = |percent: u8| (node * usize::from(percent)).div_ceil(100);
-        Self { node, all_users: share(limits.all_users_percent), each_user: share(limits.user_percent) }
+        Self {
+            node,
+            all_users: share(limits.all_users_percent),
+            each_user: share(limits.user_percent),
+        }
     }
 }
 
@@ -49,8 +53,9 @@ impl Room<'_> {
         new: &ContainerRecord,
         is_granted: bool,
     ) -> Result<Admission, ContainerError> {
-        if let Some(other) =
-            self.running().find(|other| other.id() == new.id() || other.process == new.process)
+        if let Some(other) = self
+            .running()
+            .find(|other| other.id() == new.id() || other.process == new.process)
         {
             if other.is_same_start(new) {
                 return Ok(Admission::Repeated(other.clone().into()));
@@ -60,7 +65,11 @@ impl Room<'_> {
                 "container {id} is already running, as process {pid}"
             )));
         }
-        if self.records.get(new.id()).is_some_and(|ended| !caller.may_act_as(ended.launcher)) {
+        if self
+            .records
+            .get(new.id())
+            .is_some_and(|ended| !caller.may_act_as(ended.launcher))
+        {
             return Err(ContainerError::Conflict(format!(
                 "id {} is still listed for another user's container; choose another",
                 new.id()
@@ -83,13 +92,27 @@ impl Room<'_> {
 
     fn check_capacity(&self, caller: Caller) -> Result<(), ContainerError> {
         let check = |running: usize, most: usize, whose: &'static str| {
-            if running < most { Ok(()) } else { Err(ContainerError::TooMany { most, whose }) }
+            if running < most {
+                Ok(())
+            } else {
+                Err(ContainerError::TooMany { most, whose })
+            }
         };
         if !caller.is_admin {
             let own = self.running().filter(|other| other.launcher == caller.uid);
-            check(own.count(), self.capacity.each_user, "one user (limits.user_percent)")?;
-            let users = self.running().filter(|other| matches!(Party::of(other.launcher), Party::User(_)));
-            check(users.count(), self.capacity.all_users, "all users (limits.all_users_percent)")?;
+            check(
+                own.count(),
+                self.capacity.each_user,
+                "one user (limits.user_percent)",
+            )?;
+            let users = self
+                .running()
+                .filter(|other| matches!(Party::of(other.launcher), Party::User(_)));
+            check(
+                users.count(),
+                self.capacity.all_users,
+                "all users (limits.all_users_percent)",
+            )?;
         }
         check(self.running().count(), self.capacity.node, "the node")
     }

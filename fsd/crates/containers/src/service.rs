@@ -39,7 +39,10 @@ impl Containers {
             .env_clear()
             .current_dir("/");
         // On standard input, because arguments are public, and the program's variables must not steer `run`.
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().context("cannot start the launcher")?;
         child
             .stdin
@@ -49,7 +52,12 @@ impl Containers {
             .await?;
         let output = child.wait_with_output().await?;
         let said = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{}", said.trim().trim_start_matches("yarn-sysfs: "));
-        self.get(&launch.id).with_context(|| format!("container {} is not known", launch.id))
+        ensure!(
+            output.status.success(),
+            "{}",
+            said.trim().trim_start_matches("yarn-sysfs: ")
+        );
+        self.get(&launch.id)
+            .with_context(|| format!("container {} is not known", launch.id))
     }
 }

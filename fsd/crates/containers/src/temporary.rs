@@ -12,10 +12,10 @@ use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_executor::Process;
+use yarn_sysfs_node::{NodeError, NodeEvent, origin};
 
 use crate::containers::Containers;
 use crate::record::ContainerRecord;
-use yarn_sysfs_node::{NodeError, NodeEvent, origin};
 
 /// How long a blocked view may delay the end of one of its own containers.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -45,46 +45,64 @@ impl Containers {
     /// Removes `app` if it is temporary and only `leaving` uses it. Returns whether that settles it.
     pub(crate) async fn try_to_drop_app(&self, app: &AppId, leaving: Option<Process>) -> bool {
         !self.is_temporary(app)
-            || matches!(timeout(REMOVAL_TIMEOUT, self.remove_unused(app, leaving)).await, Ok(Ok(true)))
+            || matches!(
+                timeout(REMOVAL_TIMEOUT, self.remove_unused(app, leaving)).await,
+                Ok(Ok(true))
+            )
     }
 
     /// Keeps trying in the background, until `app` is gone or has a container that will take it along.
     pub(crate) fn drop_app_later(&self, app: AppId) {
         let this = self.clone();
-        self.0.host.tasks.spawn_finite("remove a temporary application", async move {
-            let mut backoff = RETRY;
-            while this.is_temporary(&app) && !this.is_used(&app, None) {
-                match this.remove_unused(&app, None).await {
-                    Ok(true) => return,
-                    Ok(false) => backoff.sleep().await,
-                    Err(error) if error.is_transient() => backoff.sleep().await,
-                    Err(error) => {
-                        return tracing::warn!(%app, %error, "cannot remove a temporary application");
+        self.0
+            .host
+            .tasks
+            .spawn_finite("remove a temporary application", async move {
+                let mut backoff = RETRY;
+                while this.is_temporary(&app) && !this.is_used(&app, None) {
+                    match this.remove_unused(&app, None).await {
+                        Ok(true) => return,
+                        Ok(false) => backoff.sleep().await,
+                        Err(error) if error.is_transient() => backoff.sleep().await,
+                        Err(error) => {
+                            return tracing::warn!(%app, %error, "cannot remove a temporary application");
+                        }
                     }
                 }
-            }
-        });
+            });
     }
 
     /// Sees to the temporary applications that an earlier daemon left without a container.
     pub(crate) fn sweep_later(&self) {
         let (this, mut events) = (self.clone(), self.0.host.node.subscribe());
-        let apps = self.0.host.node.apps().into_iter().filter(|app| app.origin == origin::TEMPORARY);
-        let mut unused: BTreeSet<_> = apps.map(|app| app.id).filter(|app| !self.is_used(app, None)).collect();
-        self.0.host.tasks.spawn_finite("sweep temporary applications", async move {
-            // One that goes and is added again is a new one, whose container may still be coming.
-            let strike_off_removed = async {
-                while !unused.is_empty() {
-                    match events.recv().await {
-                        Ok(NodeEvent::AppRemoved(app)) => drop(unused.remove(&app)),
-                        Err(RecvError::Closed) => unused.clear(),
-                        _ => {}
+        let apps = self
+            .0
+            .host
+            .node
+            .apps()
+            .into_iter()
+            .filter(|app| app.origin == origin::TEMPORARY);
+        let mut unused: BTreeSet<_> = apps
+            .map(|app| app.id)
+            .filter(|app| !self.is_used(app, None))
+            .collect();
+        self.0
+            .host
+            .tasks
+            .spawn_finite("sweep temporary applications", async move {
+                // One that goes and is added again is a new one, whose container may still be coming.
+                let strike_off_removed = async {
+                    while !unused.is_empty() {
+                        match events.recv().await {
+                            Ok(NodeEvent::AppRemoved(app)) => drop(unused.remove(&app)),
+                            Err(RecvError::Closed) => unused.clear(),
+                            _ => {}
+                        }
                     }
-                }
-            };
-            let _ = timeout(SWEEP_DELAY, strike_off_removed).await;
-            unused.into_iter().for_each(|app| this.drop_app_later(app));
-        });
+                };
+                let _ = timeout(SWEEP_DELAY, strike_off_removed).await;
+                unused.into_iter().for_each(|app| this.drop_app_later(app));
+            });
     }
 
     async fn remove_unused(&self, id: &AppId, leaving: Option<Process>) -> Result<bool, NodeError> {
@@ -98,7 +116,11 @@ impl Containers {
     }
 
     fn is_temporary(&self, app: &AppId) -> bool {
-        self.0.host.node.app(app).is_some_and(|app| app.origin == origin::TEMPORARY)
+        self.0
+            .host
+            .node
+            .app(app)
+            .is_some_and(|app| app.origin == origin::TEMPORARY)
     }
 
     fn is_used(&self, app: &AppId, leaving: Option<Process>) -> bool {

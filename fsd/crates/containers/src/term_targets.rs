@@ -21,7 +21,10 @@ pub(crate) struct Targets {
 
 /// `first`, and what it runs if it is a shell, and so on down.
 pub(crate) fn through_shells(first: Process) -> io::Result<Targets> {
-    let mut targets = Targets { now: vec![first], ..Targets::default() };
+    let mut targets = Targets {
+        now: vec![first],
+        ..Targets::default()
+    };
     let mut next = 0;
     while let Some(&process) = targets.now.get(next) {
         next += 1;
@@ -69,25 +72,36 @@ pub(crate) fn orphans(members: &[u32]) -> io::Result<Vec<Process>> {
 /// A script has its own name as `comm`, but its interpreter's as the first word of its command line.
 fn is_shell(pid: u32) -> io::Result<bool> {
     let command_line = files::read(&in_proc(pid, "cmdline"))?.unwrap_or_default();
-    let program = command_line.split('\0').next().and_then(|path| path.rsplit('/').next());
+    let program = command_line
+        .split('\0')
+        .next()
+        .and_then(|path| path.rsplit('/').next());
     Ok(program.is_some_and(|name| SHELLS.contains(&name.trim_start_matches('-'))))
 }
 
 /// A shell has one thread, so that thread's children are all of them.
 fn children(pid: u32) -> io::Result<Vec<u32>> {
     let listed = files::words(&in_proc(pid, &format!("task/{pid}/children")))?;
-    listed.iter().map(|child| child.parse().map_err(io::Error::other)).collect()
+    listed
+        .iter()
+        .map(|child| child.parse().map_err(io::Error::other))
+        .collect()
 }
 
 fn has_signal(pid: u32, mask: &str, signal: i32) -> io::Result<bool> {
-    let Some(mask) = status_field(pid, mask)? else { return Ok(false) };
+    let Some(mask) = status_field(pid, mask)? else {
+        return Ok(false);
+    };
     Ok(u128::from_str_radix(&mask, 16).map_err(io::Error::other)? >> (signal - 1) & 1 == 1)
 }
 
 /// `None` if the process has gone.
 fn status_field(pid: u32, name: &str) -> io::Result<Option<String>> {
     let status = files::read(&in_proc(pid, "status"))?.unwrap_or_default();
-    Ok(status.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim().into()))
+    Ok(status
+        .lines()
+        .find_map(|line| line.strip_prefix(name))
+        .map(|value| value.trim().into()))
 }
 
 fn in_proc(pid: u32, file: &str) -> PathBuf {

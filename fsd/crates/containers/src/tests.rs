@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerState, NewContainer, Started};
 use yarn_sysfs_executor::{Error, Op};
 use yarn_sysfs_node::{Caller, Drain, Limits, MemorySink, Node};
+use yarn_sysfs_store::Store;
 
 use crate::host::BatchRunner;
 use crate::resources::{Cgroup, Chain, Config};
@@ -29,7 +29,13 @@ struct Executor {
 
 impl BatchRunner for Executor {
     fn run_batch(&self, ops: &[Op]) -> Result<(), Error> {
-        if self.fails.lock().unwrap().as_ref().is_some_and(|fails| ops.iter().any(fails)) {
+        if self
+            .fails
+            .lock()
+            .unwrap()
+            .as_ref()
+            .is_some_and(|fails| ops.iter().any(fails))
+        {
             return Err(Error::Setup("on purpose".into()));
         }
         self.done.lock().unwrap().extend_from_slice(ops);
@@ -58,12 +64,27 @@ impl Rig {
         let dir = tempfile::tempdir().unwrap();
         let dirs = Dirs::new(Some(dir.path()));
         let store = Store::open_with_spare(&dirs.state, Some(&dirs.unsaved())).unwrap();
-        let node = Node::open("host".into(), Limits::default(), store.clone(), MemorySink::default());
-        let host = Host { node: node.await.unwrap(), dirs, store, tasks: Tasks::default() };
+        let node = Node::open(
+            "host".into(),
+            Limits::default(),
+            store.clone(),
+            MemorySink::default(),
+        );
+        let host = Host {
+            node: node.await.unwrap(),
+            dirs,
+            store,
+            tasks: Tasks::default(),
+        };
         let executor = Arc::<Executor>::default();
         let chain = Chain::new(&config, None, b"test", true, Vec::new());
         let containers = Containers::assemble(host.clone(), &config, chain, executor.clone(), None).unwrap();
-        Self { containers, executor, host, dir }
+        Self {
+            containers,
+            executor,
+            host,
+            dir,
+        }
     }
 
     async fn try_start(
@@ -72,8 +93,12 @@ impl Rig {
         kind: ContainerKind,
         process: &Sleeper,
     ) -> Result<Started, ContainerError> {
-        let request =
-            NewContainer { pid: process.0.id(), id: Some(id.into()), kind, ..NewContainer::default() };
+        let request = NewContainer {
+            pid: process.0.id(),
+            id: Some(id.into()),
+            kind,
+            ..NewContainer::default()
+        };
         self.containers.admit(admin(), request.into()).await
     }
 
@@ -92,9 +117,15 @@ impl Rig {
         let dir = self.dir.path().join("cgroup");
         std::fs::create_dir(&dir).unwrap();
         std::fs::write(dir.join("cgroup.procs"), "1\n").unwrap();
-        let cgroup = Cgroup { dir: dir.clone(), mount: dir.clone(), v2: true, controllers: Vec::new() };
+        let cgroup = Cgroup {
+            dir: dir.clone(),
+            mount: dir.clone(),
+            v2: true,
+            controllers: Vec::new(),
+        };
         let process = self.containers.record(id).unwrap().process;
-        self.containers.change(id, process, |record| record.allocation.group.cgroups.push(cgroup));
+        self.containers
+            .change(id, process, |record| record.allocation.group.cgroups.push(cgroup));
         dir.join("cgroup.procs")
     }
 
@@ -104,7 +135,10 @@ impl Rig {
 }
 
 fn admin() -> Caller {
-    Caller { pid: Some(std::process::id()), ..Caller::trusted() }
+    Caller {
+        pid: Some(std::process::id()),
+        ..Caller::trusted()
+    }
 }
 
 fn sleeper() -> Sleeper {
@@ -117,7 +151,9 @@ async fn until(mut condition: impl FnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("the condition never came true");
+    tokio::time::timeout(Duration::from_secs(60), wait)
+        .await
+        .expect("the condition never came true");
 }
 
 #[tokio::test]
@@ -141,7 +177,11 @@ async fn a_process_that_cannot_die_holds_up_only_its_own_container() {
 
 #[tokio::test]
 async fn a_class_is_not_given_out_again_until_its_removal_has_run() {
-    let rig = Rig::new(Config { network: Some(true), ..Config::default() }).await;
+    let rig = Rig::new(Config {
+        network: Some(true),
+        ..Config::default()
+    })
+    .await;
     let class_of = |id| rig.containers.record(id).unwrap().allocation.notes["network"][1].clone();
     let first = rig.start("first").await;
     let was_tried = Arc::new(AtomicBool::new(false));
@@ -161,16 +201,32 @@ async fn a_class_is_not_given_out_again_until_its_removal_has_run() {
     let _third = rig.start("third").await;
     assert_eq!(class_of("third"), class_of("first"));
     let done = rig.executor.done.lock().unwrap();
-    assert_eq!(done.iter().filter(|op| matches!(op, Op::RemoveClass { .. })).count(), 1);
+    assert_eq!(
+        done.iter()
+            .filter(|op| matches!(op, Op::RemoveClass { .. }))
+            .count(),
+        1
+    );
     assert!(!done.iter().any(|op| matches!(op, Op::RemoveQdisc { .. })));
 }
 
 #[tokio::test]
 async fn of_two_containers_that_end_together_one_removes_what_they_shared() {
-    let rig = Rig::new(Config { network: Some(true), ..Config::default() }).await;
+    let rig = Rig::new(Config {
+        network: Some(true),
+        ..Config::default()
+    })
+    .await;
     drop((rig.start("a").await, rig.start("b").await));
     tokio::join!(rig.containers.wait("a"), rig.containers.wait("b"));
-    assert!(rig.executor.done.lock().unwrap().iter().any(|op| matches!(op, Op::RemoveQdisc { .. })));
+    assert!(
+        rig.executor
+            .done
+            .lock()
+            .unwrap()
+            .iter()
+            .any(|op| matches!(op, Op::RemoveQdisc { .. }))
+    );
 }
 
 #[tokio::test]
@@ -202,9 +258,14 @@ async fn a_drain_that_begins_during_a_start_refuses_it() {
 async fn a_full_disk_refuses_a_users_start_but_not_yarns_and_no_end() {
     let rig = Rig::new(Config::default()).await;
     let earlier = rig.start("earlier").await;
-    rig.host.store.inject_faults(|_, _| Err(std::io::Error::from_raw_os_error(libc::ENOSPC)));
+    rig.host
+        .store
+        .inject_faults(|_, _| Err(std::io::Error::from_raw_os_error(libc::ENOSPC)));
     let process = sleeper();
-    let refused = rig.try_start("job", ContainerKind::Run, &process).await.unwrap_err();
+    let refused = rig
+        .try_start("job", ContainerKind::Run, &process)
+        .await
+        .unwrap_err();
     assert!(refused.to_string().contains("No space"), "{refused}");
     assert_eq!(rig.containers.get("job"), None);
     rig.try_start("job", ContainerKind::Yarn, &process).await.unwrap();
@@ -212,8 +273,14 @@ async fn a_full_disk_refuses_a_users_start_but_not_yarns_and_no_end() {
     rig.containers.wait("earlier").await.unwrap();
 
     let next_agents = Store::open_with_spare(&rig.host.dirs.state, Some(&rig.host.dirs.unsaved())).unwrap();
-    let stored = next_agents.load::<crate::record::ContainerRecord>(crate::record::RECORDS).unwrap();
-    let states = Vec::from_iter(stored.iter().map(|(id, record)| (id.as_str(), record.is_running())));
+    let stored = next_agents
+        .load::<crate::record::ContainerRecord>(crate::record::RECORDS)
+        .unwrap();
+    let states = Vec::from_iter(
+        stored
+            .iter()
+            .map(|(id, record)| (id.as_str(), record.is_running())),
+    );
     assert_eq!(states, [("earlier", false), ("job", true)]);
 }
 
@@ -229,8 +296,19 @@ async fn users_have_a_share_of_the_containers_that_the_descriptors_allow() {
             new.allocation.id = format!("c{}", records.len());
             new.process.pid = records.len() as u32;
             new.launcher = caller.uid;
-            let capacity = Capacity::new(Some(160), &Limits { all_users_percent: 15, ..Limits::default() });
-            let room = Room { records: &records, capacity, drain: None, now_ms: 0 };
+            let capacity = Capacity::new(
+                Some(160),
+                &Limits {
+                    all_users_percent: 15,
+                    ..Limits::default()
+                },
+            );
+            let room = Room {
+                records: &records,
+                capacity,
+                drain: None,
+                now_ms: 0,
+            };
             if room.admit(caller, &new, false).is_err() {
                 return admitted;
             }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use yarn_sysfs_base::backoff::Backoff;
-use yarn_sysfs_base::process_exit;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_executor::Process;
 
 use crate::containers::Containers;
 use crate::exit_note;
+use crate::process_exit;
 use crate::record::{ContainerRecord, Phase};
 
 /// How long a clean-up waits for the exit code, so that both are stored in one write.
@@ -39,7 +39,10 @@ impl Containers {
         }
         self.sweep_later();
         // A monitor leaves a note for an end that is stored too, if a crash cut off the reply.
-        for record in records.iter().filter(|record| record.is_running() || record.monitor.is_some()) {
+        for record in records
+            .iter()
+            .filter(|record| record.is_running() || record.monitor.is_some())
+        {
             self.track(record);
         }
         let this = self.clone();
@@ -55,7 +58,8 @@ impl Containers {
             if record.is_running() {
                 this.follow(&record).await;
                 // Its cgroups may have changed while it ran.
-                this.finish(&this.record(record.id()).unwrap_or(record.clone())).await;
+                this.finish(&this.record(record.id()).unwrap_or(record.clone()))
+                    .await;
             }
             if let Some(monitor) = record.monitor {
                 // A monitor that could not reach the daemon leaves a note, perhaps only now.
@@ -82,7 +86,11 @@ impl Containers {
             }
             let mut backoff = Backoff::default();
             while let Err(error) = self.kill(record).await {
-                tracing::warn!(id = record.id(), error = format!("{error:#}"), "cannot kill a container");
+                tracing::warn!(
+                    id = record.id(),
+                    error = format!("{error:#}"),
+                    "cannot kill a container"
+                );
                 backoff.sleep().await;
             }
             std::future::pending::<()>().await;

@@ -31,31 +31,58 @@ impl Findings {
     pub async fn of(fleet: &Fleet, limits: Limits) -> Result<Self> {
         let ask = async |host: &str| {
             let summary = fleet.daemons.summary(host).await?;
-            Ok(CheckList { checks: [of_summary(&summary), fleet.daemons.checks(host).await?].concat() })
+            Ok(CheckList {
+                checks: [of_summary(&summary), fleet.daemons.checks(host).await?].concat(),
+            })
         };
         let mut nodes = survey(fleet.nodes().await?, limits, ask).await;
         for Answer { node, daemon, .. } in &mut nodes {
             if let Some((list, problem)) = daemon.as_mut().zip(node.yarn_problem()) {
-                list.checks.push(check("node", Verdict::Warning, problem, "read its NodeManager's log"));
+                list.checks.push(check(
+                    "node",
+                    Verdict::Warning,
+                    problem,
+                    "read its NodeManager's log",
+                ));
             }
         }
-        Ok(Self { checks: shared(&nodes), silent: silent(&nodes), nodes })
+        Ok(Self {
+            checks: shared(&nodes),
+            silent: silent(&nodes),
+            nodes,
+        })
     }
 
     pub fn has_failed(&self) -> bool {
-        !self.silent.is_empty() || self.checks.iter().any(|shared| shared.check.verdict == Verdict::Failed)
+        !self.silent.is_empty()
+            || self
+                .checks
+                .iter()
+                .any(|shared| shared.check.verdict == Verdict::Failed)
     }
 }
 
 fn check(name: &str, verdict: Verdict, finding: String, fix: &str) -> Check {
-    Check { name: name.into(), verdict, finding, fix: Some(fix.into()) }
+    Check {
+        name: name.into(),
+        verdict,
+        finding,
+        fix: Some(fix.into()),
+    }
 }
 
 /// What `doctor` on the node would find by asking its daemon.
 fn of_summary(summary: &NodeSummary) -> Vec<Check> {
     let fix = "run `sudo yarn-sysfs doctor` on the node";
-    let failures = summary.failures().into_iter().map(|it| check("daemon", Verdict::Failed, it, fix));
-    let warnings = summary.status.troubles().into_iter().map(|it| check("daemon", Verdict::Warning, it, fix));
+    let failures = summary
+        .failures()
+        .into_iter()
+        .map(|it| check("daemon", Verdict::Failed, it, fix));
+    let warnings = summary
+        .status
+        .troubles()
+        .into_iter()
+        .map(|it| check("daemon", Verdict::Warning, it, fix));
     failures.chain(warnings).collect()
 }
 
@@ -63,7 +90,10 @@ fn shared(nodes: &[Answer<CheckList>]) -> Vec<SharedCheck> {
     let mut alike = BTreeMap::<_, Vec<(&str, &Check)>>::new();
     for (host, list) in answered(nodes) {
         for check in &list.checks {
-            alike.entry((check.verdict as u8, &check.name)).or_default().push((host, check));
+            alike
+                .entry((check.verdict as u8, &check.name))
+                .or_default()
+                .push((host, check));
         }
     }
     let group = |said: Vec<(&str, &Check)>| {
@@ -78,7 +108,14 @@ fn shared(nodes: &[Answer<CheckList>]) -> Vec<SharedCheck> {
         causes.into_iter().map(move |Group { value, hosts }| {
             let (finding, fix) = value.rsplit_once('\0').unwrap_or_default();
             let fix = (!fix.is_empty()).then(|| fix.into());
-            SharedCheck { check: Check { finding: finding.into(), fix, ..first.clone() }, hosts }
+            SharedCheck {
+                check: Check {
+                    finding: finding.into(),
+                    fix,
+                    ..first.clone()
+                },
+                hosts,
+            }
         })
     };
     alike.into_values().flat_map(group).collect()

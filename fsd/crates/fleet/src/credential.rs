@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::text;
-use yarn_sysfs_yarn::replication::keys::Keys;
-use yarn_sysfs_yarn::replication::token::{self, Scope};
+use yarn_sysfs_net::keys::Keys;
+use yarn_sysfs_net::token::{self, Scope};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
@@ -22,7 +22,9 @@ impl Credential {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let mut bytes = Vec::new();
-            std::fs::File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+            std::fs::File::open(path)?
+                .take(MAX_FILE_BYTES)
+                .read_to_end(&mut bytes)?;
             let text = text::decode(&bytes)?;
             let is_key_file = text.trim_start().starts_with('{');
             (!is_key_file).then(|| Self::token(&text)).transpose()

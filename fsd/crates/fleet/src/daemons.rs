@@ -11,8 +11,8 @@ use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::wire::health::{Check, CheckList};
 use yarn_sysfs_client::wire::summary::NodeSummary;
 use yarn_sysfs_client::wire::{Status, containers::ContainerState};
-use yarn_sysfs_hadoop::http::{self, HttpError};
-use yarn_sysfs_yarn::replication::token::Scope;
+use yarn_sysfs_net::token::Scope;
+use yarn_sysfs_net::{HttpError, http};
 
 use crate::credential::Credential;
 
@@ -59,7 +59,12 @@ impl Daemons {
             true => ("https", http::build(ca_file, LONGEST_REQUEST)?),
             false => ("http", http::build_plain(LONGEST_REQUEST)?),
         };
-        Ok(Self { client, scheme, port, credential })
+        Ok(Self {
+            client,
+            scheme,
+            port,
+            credential,
+        })
     }
 
     pub(crate) async fn summary(&self, host: &str) -> Result<NodeSummary, AskError> {
@@ -70,7 +75,11 @@ impl Daemons {
         // Every field has a default, so any other server's `{}` would pass for a healthy daemon.
         if summary.status.release.is_empty() {
             let url = self.root(host)?;
-            return Err(HttpError::Nonsense { url, cause: "it names no release of yarn-sysfs".into() }.into());
+            return Err(HttpError::Nonsense {
+                url,
+                cause: "it names no release of yarn-sysfs".into(),
+            }
+            .into());
         }
         Ok(summary)
     }
@@ -80,8 +89,10 @@ impl Daemons {
         let mut summary = NodeSummary::default();
         summary.application_count = std::mem::take(&mut status.apps).len() as u64;
         let containers = std::mem::take(&mut status.containers);
-        summary.container_count =
-            containers.iter().filter(|it| it.state == ContainerState::Running).count() as u64;
+        summary.container_count = containers
+            .iter()
+            .filter(|it| it.state == ContainerState::Running)
+            .count() as u64;
         summary.status = status;
         summary.fault = match self.read::<IgnoredAny>(host, "/v1/health").await {
             Ok(_) => None,
@@ -96,7 +107,11 @@ impl Daemons {
     }
 
     pub(crate) async fn drain(&self, host: &str, request: &DrainRequest) -> Result<DrainReport, AskError> {
-        call(self.request(Method::POST, host, "/v1/drain", Scope::Admin)?.json(request)).await
+        call(
+            self.request(Method::POST, host, "/v1/drain", Scope::Admin)?
+                .json(request),
+        )
+        .await
     }
 
     pub(crate) async fn drain_report(&self, host: &str) -> Result<DrainReport, AskError> {
@@ -108,7 +123,10 @@ impl Daemons {
     }
 
     async fn read<T: DeserializeOwned>(&self, host: &str, route: &str) -> Result<T, AskError> {
-        match (call(self.request(Method::GET, host, route, Scope::Read)?).await, &self.credential) {
+        match (
+            call(self.request(Method::GET, host, route, Scope::Read)?).await,
+            &self.credential,
+        ) {
             (Err(error), Credential::Keys(_)) if error.has_status(403) => {
                 call(self.request(Method::GET, host, route, Scope::Admin)?).await
             }
@@ -126,7 +144,9 @@ impl Daemons {
     ) -> Result<RequestBuilder, AskError> {
         let request = self.client.request(method, self.root(host)? + route);
         // Kept connections to a large cluster would use up the descriptors.
-        Ok(request.bearer_auth(self.credential.bearer(scope)).header(CONNECTION, "close"))
+        Ok(request
+            .bearer_auth(self.credential.bearer(scope))
+            .header(CONNECTION, "close"))
     }
 
     fn root(&self, host: &str) -> Result<String, AskError> {

@@ -22,7 +22,10 @@ pub fn by_value<'a>(said: impl IntoIterator<Item = (&'a str, String)>) -> Vec<Gr
             hosts.push(host.into());
         }
     }
-    let mut groups: Vec<_> = hosts.into_iter().map(|(value, hosts)| Group { value, hosts }).collect();
+    let mut groups: Vec<_> = hosts
+        .into_iter()
+        .map(|(value, hosts)| Group { value, hosts })
+        .collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group.hosts.len()));
     groups
 }
@@ -42,7 +45,13 @@ pub fn by_cause<'a>(said: impl IntoIterator<Item = (&'a str, String)>) -> Vec<Gr
         }
         causes.push((host, cause));
     }
-    by_value(causes).into_iter().map(|group| Group { value: texts[&group.value].clone(), ..group }).collect()
+    by_value(causes)
+        .into_iter()
+        .map(|group| Group {
+            value: texts[&group.value].clone(),
+            ..group
+        })
+        .collect()
 }
 
 /// Only whole names: `node1` is not in `node10`.
@@ -60,12 +69,16 @@ fn without_long_numbers(message: &str) -> String {
     let characters: Vec<char> = message.chars().collect();
     let runs = characters.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let is_long_number = |run: &[char]| run[0].is_ascii_digit() && run.len() >= SHORTEST_MASKED_NUMBER;
-    runs.flat_map(|run| if is_long_number(run) { &['*'] } else { run }).collect()
+    runs.flat_map(|run| if is_long_number(run) { &['*'] } else { run })
+        .collect()
 }
 
 /// Orders `3.10.0` after `3.9.2`.
 pub(crate) fn version_key(version: &str) -> Vec<u64> {
-    version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+    version
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|number| number.parse().ok())
+        .collect()
 }
 
 #[cfg(test)]
@@ -83,7 +96,10 @@ mod tests {
             ("n2", "http://n2:8042 answered 404"),
         ];
         let groups = by_cause(said.map(|(host, message)| (host, message.to_owned())));
-        let groups: Vec<_> = groups.iter().map(|group| (&*group.value, group.hosts.join(" "))).collect();
+        let groups: Vec<_> = groups
+            .iter()
+            .map(|group| (&*group.value, group.hosts.join(" ")))
+            .collect();
         let expected = [
             ("cannot copy application_*_* from n10", "n1 n2"),
             ("http://{host}:8042 answered 500", "n1 n10"),

@@ -4,6 +4,7 @@
 //! `roll` changes the nodes a batch at a time. Only the commands use this crate; no daemon does.
 
 pub mod checks;
+pub mod cli;
 mod credential;
 mod daemons;
 pub mod groups;

@@ -47,7 +47,11 @@ impl Node {
 
     /// YARN's word on a node that is not running.
     pub(crate) fn yarn_problem(&self) -> Option<String> {
-        let report = self.yarn_health_report.as_ref().map(|report| format!(": {report}")).unwrap_or_default();
+        let report = self
+            .yarn_health_report
+            .as_ref()
+            .map(|report| format!(": {report}"))
+            .unwrap_or_default();
         (!self.is_running()).then(|| format!("the ResourceManager lists it as {}{report}", self.yarn_state))
     }
 }
@@ -55,7 +59,11 @@ impl Node {
 impl From<ListedNode> for Node {
     fn from(listed: ListedNode) -> Self {
         let known = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-        let in_id = listed.id.rsplit_once(':').map_or(&*listed.id, |(host, _)| host).to_owned();
+        let in_id = listed
+            .id
+            .rsplit_once(':')
+            .map_or(&*listed.id, |(host, _)| host)
+            .to_owned();
         Self {
             host: known(listed.node_host_name).unwrap_or(in_id),
             id: listed.id,
@@ -77,7 +85,11 @@ impl Fleet {
 
     /// A host whose NodeManager came back on another port is in it twice.
     pub(crate) async fn listed(&self) -> Result<Vec<Node>> {
-        let listed = self.resource_manager.all_nodes().await.context("cannot list the cluster's nodes")?;
+        let listed = self
+            .resource_manager
+            .all_nodes()
+            .await
+            .context("cannot list the cluster's nodes")?;
         Ok(listed.into_iter().map(Node::from).collect())
     }
 }

@@ -37,7 +37,9 @@ impl Overview {
             Some((&*node.host, node.hadoop_version.clone().or_else(heard)?))
         }));
         let is_draining = |(_, summary): &(_, &NodeSummary)| summary.status.node.state == NodeState::Draining;
-        let of_yarn = nodes.iter().filter_map(|it| Some((&*it.node.host, it.node.yarn_problem()?)));
+        let of_yarn = nodes
+            .iter()
+            .filter_map(|it| Some((&*it.node.host, it.node.yarn_problem()?)));
         let of_daemons =
             answered(&nodes).flat_map(|(host, it)| it.troubles().into_iter().map(move |it| (host, it)));
         Ok(Self {
@@ -46,7 +48,10 @@ impl Overview {
             releases,
             hadoop_versions,
             services: services(&nodes),
-            draining: answered(&nodes).filter(is_draining).map(|(host, _)| host.into()).collect(),
+            draining: answered(&nodes)
+                .filter(is_draining)
+                .map(|(host, _)| host.into())
+                .collect(),
             problems: by_cause(of_yarn.chain(of_daemons)),
             silent: silent(&nodes),
             nodes,
@@ -69,10 +74,16 @@ pub(crate) fn services(nodes: &[Answer<NodeSummary>]) -> BTreeMap<String, Vec<Gr
     for (host, summary) in answered(nodes) {
         for service in &summary.status.aux_services.services {
             let value = format!("{} {}", service.version.as_deref().unwrap_or("-"), service.state);
-            by_name.entry(service.name.clone()).or_default().push((host, value));
+            by_name
+                .entry(service.name.clone())
+                .or_default()
+                .push((host, value));
         }
     }
-    by_name.into_iter().map(|(name, said)| (name, by_value(said))).collect()
+    by_name
+        .into_iter()
+        .map(|(name, said)| (name, by_value(said)))
+        .collect()
 }
 
 fn lowest_first<'a>(versions: impl Iterator<Item = (&'a str, String)>) -> Vec<Group> {

@@ -100,8 +100,13 @@ impl Rollout {
         restarts: &mut Restarts,
     ) -> Self {
         let manifest_id = manifest_id.or_else(|| {
-            let with_id = answered(&nodes).map(|(_, summary)| summary).filter(|it| it.manifest_id.is_some());
-            with_id.max_by_key(|it| it.status.aux_services.manifest.loaded_at)?.manifest_id.clone()
+            let with_id = answered(&nodes)
+                .map(|(_, summary)| summary)
+                .filter(|it| it.manifest_id.is_some());
+            with_id
+                .max_by_key(|it| it.status.aux_services.manifest.loaded_at)?
+                .manifest_id
+                .clone()
         });
         let (mut applied, mut waiting, mut failed, mut unknown) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -115,18 +120,32 @@ impl Rollout {
                 Progress::Failed(why) => failed.push((host, why)),
                 Progress::Unknown => unknown.push((
                     host,
-                    format!("release {} does not say which manifest it has", summary.status.release),
+                    format!(
+                        "release {} does not say which manifest it has",
+                        summary.status.release
+                    ),
                 )),
             }
         }
         let [waiting, failed, unknown] = [waiting, failed, unknown].map(by_cause);
-        let mut unmatched = if applied.len() == nodes.len() { unmatched(&nodes) } else { Vec::new() };
+        let mut unmatched = if applied.len() == nodes.len() {
+            unmatched(&nodes)
+        } else {
+            Vec::new()
+        };
         // The node that it chooses may be one of those that were left out.
-        let doubtful = if fleet.selection.is_all() { Vec::new() } else { std::mem::take(&mut unmatched) };
+        let doubtful = if fleet.selection.is_all() {
+            Vec::new()
+        } else {
+            std::mem::take(&mut unmatched)
+        };
         let warnings = answered(&nodes).flat_map(|(host, summary)| {
-            let doubts =
-                doubtful.iter().map(|selector| format!("{selector} chooses none of the nodes asked"));
-            doubts.chain(summary.status.aux_services.manifest.warning.clone()).map(move |text| (host, text))
+            let doubts = doubtful
+                .iter()
+                .map(|selector| format!("{selector} chooses none of the nodes asked"));
+            doubts
+                .chain(summary.status.aux_services.manifest.warning.clone())
+                .map(move |text| (host, text))
         });
         Self {
             warnings: by_cause(warnings),
@@ -160,13 +179,23 @@ fn unmatched(nodes: &[Answer<NodeSummary>]) -> Vec<String> {
     for (name, is_this_node) in answered(nodes).flat_map(|(_, summary)| &summary.stage_selectors) {
         *is_matched.entry(name).or_default() |= is_this_node;
     }
-    is_matched.into_iter().filter(|(_, is_matched)| !is_matched).map(|(name, _)| name.clone()).collect()
+    is_matched
+        .into_iter()
+        .filter(|(_, is_matched)| !is_matched)
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 fn progress(summary: &NodeSummary, manifest_id: Option<&str>) -> Progress {
     let aux = &summary.status.aux_services;
-    let Some(wanted) = &summary.wanted_versions else { return Progress::Unknown };
-    let manifest_error = aux.manifest.error.as_ref().map(|error| format!("manifest: {error}"));
+    let Some(wanted) = &summary.wanted_versions else {
+        return Progress::Unknown;
+    };
+    let manifest_error = aux
+        .manifest
+        .error
+        .as_ref()
+        .map(|error| format!("manifest: {error}"));
     if summary.manifest_id.as_deref() != manifest_id {
         // The error may be about the file as it was before the edit.
         return Progress::Waiting(match (manifest_error, aux.manifest.source.as_deref()) {
@@ -197,12 +226,20 @@ fn progress(summary: &NodeSummary, manifest_id: Option<&str>) -> Progress {
             ));
         }
     }
-    match aux.services.iter().find(|service| !wanted.contains_key(&service.name)) {
+    match aux
+        .services
+        .iter()
+        .find(|service| !wanted.contains_key(&service.name))
+    {
         Some(other) => Progress::Waiting(format!(
             "{}: {}",
             other.name,
             other.warning.as_deref().unwrap_or("it has yet to stop")
         )),
-        None => summary.failures().into_iter().next().map_or(Progress::Applied, Progress::Waiting),
+        None => summary
+            .failures()
+            .into_iter()
+            .next()
+            .map_or(Progress::Applied, Progress::Waiting),
     }
 }

@@ -31,11 +31,17 @@ pub struct Answer<T> {
 }
 
 pub(crate) fn answered<T>(nodes: &[Answer<T>]) -> impl Iterator<Item = (&str, &T)> {
-    nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.daemon.as_ref()?)))
+    nodes
+        .iter()
+        .filter_map(|answer| Some((&*answer.node.host, answer.daemon.as_ref()?)))
 }
 
 pub(crate) fn silent<T>(nodes: &[Answer<T>]) -> Vec<Group> {
-    by_cause(nodes.iter().filter_map(|answer| Some((&*answer.node.host, answer.error.clone()?))))
+    by_cause(
+        nodes
+            .iter()
+            .filter_map(|answer| Some((&*answer.node.host, answer.error.clone()?))),
+    )
 }
 
 /// The answers are in the order of `nodes`.
@@ -48,7 +54,10 @@ pub(crate) async fn survey<T>(
     let mut replies = BTreeMap::new();
     // Those that ran out of their share of the time get what the others have left of it.
     for _ in 0..2 {
-        let unanswered = nodes.iter().enumerate().filter(|(position, _)| !replies.contains_key(position));
+        let unanswered = nodes
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| !replies.contains_key(position));
         let answered = ask_in_waves(unanswered.collect(), limits.at_once, deadline, &ask).await;
         replies.extend(answered);
     }
@@ -58,7 +67,12 @@ pub(crate) async fn survey<T>(
             Some(Err(error)) => (None, Some(error.to_string()), error.is_refusal_of_token()),
             None => (None, Some("no answer by the deadline".into()), false),
         };
-        Answer { node, daemon, error, refuses_token }
+        Answer {
+            node,
+            daemon,
+            error,
+            refuses_token,
+        }
     };
     nodes.into_iter().enumerate().map(answer).collect()
 }
@@ -78,7 +92,11 @@ async fn ask_in_waves<T>(
         let share = (deadline - began) / waves * ((turn / at_once) as u32 + 1);
         Some((position, timeout_at(began + share, ask(&node.host)).await.ok()?))
     });
-    replies.buffer_unordered(at_once).filter_map(std::future::ready).collect().await
+    replies
+        .buffer_unordered(at_once)
+        .filter_map(std::future::ready)
+        .collect()
+        .await
 }
 
 impl Fleet {
@@ -95,23 +113,62 @@ mod tests {
 
     #[tokio::test]
     async fn nodes_that_hang_do_not_keep_the_others_from_being_asked() {
-        let nodes = (0..9).map(|number| Node { host: number.to_string(), ..Node::default() }).collect();
+        let nodes = (0..9)
+            .map(|number| Node {
+                host: number.to_string(),
+                ..Node::default()
+            })
+            .collect();
         let asked = Cell::new(0);
         let ask = async |host: &str| {
             asked.set(asked.get() + 1);
-            if host < "6" { std::future::pending().await } else { Ok(asked.get()) }
+            if host < "6" {
+                std::future::pending().await
+            } else {
+                Ok(asked.get())
+            }
         };
-        let answers = survey(nodes, Limits { at_once: 3, timeout: Duration::from_millis(30) }, ask).await;
+        let answers = survey(
+            nodes,
+            Limits {
+                at_once: 3,
+                timeout: Duration::from_millis(30),
+            },
+            ask,
+        )
+        .await;
         let replies: Vec<_> = answers.iter().map(|answer| answer.daemon).collect();
-        assert_eq!(replies, [None, None, None, None, None, None, Some(7), Some(8), Some(9)]);
+        assert_eq!(
+            replies,
+            [None, None, None, None, None, None, Some(7), Some(8), Some(9)]
+        );
     }
 
     #[tokio::test]
     async fn an_early_node_that_missed_its_share_of_the_time_is_asked_again() {
-        let nodes = (0..20).map(|number| Node { host: number.to_string(), ..Node::default() }).collect();
+        let nodes = (0..20)
+            .map(|number| Node {
+                host: number.to_string(),
+                ..Node::default()
+            })
+            .collect();
         let is_first = Cell::new(true);
-        let ask = async |_: &str| if is_first.take() { std::future::pending().await } else { Ok(()) };
-        let answers = survey(nodes, Limits { at_once: 1, timeout: Duration::from_secs(4) }, ask).await;
+        let ask = async |_: &str| {
+            if is_first.take() {
+                std::future::pending().await
+            } else {
+                Ok(())
+            }
+        };
+        let answers = survey(
+            nodes,
+            Limits {
+                at_once: 1,
+                timeout: Duration::from_secs(4),
+            },
+            ask,
+        )
+        .await;
         assert_eq!(answered(&answers).count(), 20);
     }
 }

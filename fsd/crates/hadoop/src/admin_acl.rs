@@ -36,7 +36,11 @@ impl AdminAcl {
         let acl = conf.get("yarn.admin.acl").unwrap_or_else(|| "*".into());
         let (users, groups) = acl.split_once(' ').unwrap_or((&acl, ""));
         let names = |list: &str| {
-            list.split([',', '\n']).map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+            list.split([',', '\n'])
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(String::from)
+                .collect()
         };
         let mapping = conf.get_trimmed("hadoop.security.group.mapping");
         Self {
@@ -94,7 +98,9 @@ impl AdminAcl {
 }
 
 fn is_in_any(user: &str, groups: &[String]) -> Result<bool, Box<dyn std::error::Error + Send + Sync>> {
-    let Some(account) = accounts::by_name_blocking(user)? else { return Ok(false) };
+    let Some(account) = accounts::by_name_blocking(user)? else {
+        return Ok(false);
+    };
     let own = getgrouplist(&CString::new(user)?, account.gid)?;
     for name in groups {
         if Group::from_name(name)?.is_some_and(|group| own.contains(&group.gid)) {
@@ -109,8 +115,10 @@ mod tests {
     use super::*;
 
     fn acl(pairs: &[(&str, &str)]) -> AdminAcl {
-        let rows: String =
-            pairs.iter().map(|(key, value)| format!("<property name='{key}' value='{value}'/>")).collect();
+        let rows: String = pairs
+            .iter()
+            .map(|(key, value)| format!("<property name='{key}' value='{value}'/>"))
+            .collect();
         let xml = format!("<configuration>{rows}</configuration>");
         AdminAcl::new(&HadoopConf::parse(xml.as_bytes(), "site.xml".as_ref()).unwrap())
     }
@@ -126,31 +134,48 @@ mod tests {
             ("yarn no-such-group", false),
             (" ", false),
         ] {
-            let expected = if is_admin { Standing::Admin } else { Standing::NotAdmin };
+            let expected = if is_admin {
+                Standing::Admin
+            } else {
+                Standing::NotAdmin
+            };
             assert_eq!(
                 acl(&[("yarn.admin.acl", written)]).standing_of("root").await,
                 expected,
                 "{written:?}"
             );
         }
-        let ldap =
-            acl(&[("yarn.admin.acl", " root"), ("hadoop.security.group.mapping", "LdapGroupsMapping")]);
+        let ldap = acl(&[
+            ("yarn.admin.acl", " root"),
+            ("hadoop.security.group.mapping", "LdapGroupsMapping"),
+        ]);
         assert!(matches!(ldap.standing_of("root").await, Standing::Unknown(_)));
     }
 
     #[test]
     fn an_acl_excludes_a_user_only_for_certain() {
-        for (written, expected) in
-            [("*", false), ("ann,yarn", false), ("ann admins", false), ("ann", true), (" ", true)]
-        {
-            assert_eq!(acl(&[("yarn.admin.acl", written)]).excludes("yarn"), expected, "{written:?}");
+        for (written, expected) in [
+            ("*", false),
+            ("ann,yarn", false),
+            ("ann admins", false),
+            ("ann", true),
+            (" ", true),
+        ] {
+            assert_eq!(
+                acl(&[("yarn.admin.acl", written)]).excludes("yarn"),
+                expected,
+                "{written:?}"
+            );
         }
     }
 
     #[test]
     fn lists_are_filtered_only_under_an_enforced_acl() {
         let (enable, admins) = (("yarn.acl.enable", "true"), ("yarn.admin.acl", "yarn"));
-        for key in ["yarn.webapp.filter-entity-list-by-user", "yarn.resourcemanager.display.per-user-apps"] {
+        for key in [
+            "yarn.webapp.filter-entity-list-by-user",
+            "yarn.resourcemanager.display.per-user-apps",
+        ] {
             assert!(acl(&[enable, admins, (key, "true")]).filters_lists());
             assert!(!acl(&[enable, (key, "true")]).filters_lists());
             assert!(!acl(&[admins, (key, "true")]).filters_lists());

@@ -12,11 +12,11 @@ use tokio::sync::OnceCell;
 use yarn_sysfs_base::accounts;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_base::task::off_thread;
+use yarn_sysfs_net::HttpError;
+use yarn_sysfs_net::http;
 
 use crate::admin_acl::AdminAcl;
 use crate::conf::HadoopConf;
-use crate::error::HttpError;
-use crate::http;
 use crate::kerberos::{self, Kerberos};
 use crate::request::{Identity, Request};
 use crate::spnego::{self, Session};
@@ -92,7 +92,8 @@ impl HadoopClient {
 
     /// Who the server at `root` takes the daemon for. That is certain only once it has answered.
     pub fn user_at(&self, root: &Url) -> String {
-        self.kerberos_user_at(root).unwrap_or_else(|| self.simple_user().into())
+        self.kerberos_user_at(root)
+            .unwrap_or_else(|| self.simple_user().into())
     }
 
     /// Sends `request` to the server at `root`. Any status is a success, except a failure to log in.
@@ -100,7 +101,11 @@ impl HadoopClient {
     /// Each server decides for itself whether it wants Kerberos, whatever the site files say.
     pub(crate) async fn send(&self, root: &Url, request: &Request) -> Result<Response, HttpError> {
         let (http, session) = (self.http_for(root).await?, self.session(root));
-        let with_kerberos = || request.to(http, root).query(self.kerberos_query(request).as_slice());
+        let with_kerberos = || {
+            request
+                .to(http, root)
+                .query(self.kerberos_query(request).as_slice())
+        };
         let first = match session.cookie() {
             Some(cookie) => with_kerberos().header(COOKIE, cookie),
             None => request.to(http, root).query(&[self.simple_query(request)]),
@@ -111,7 +116,10 @@ impl HadoopClient {
             return Ok(response);
         }
         let url = http::shown(response.url());
-        let failed = |cause| HttpError::Kerberos { url: url.clone(), cause };
+        let failed = |cause| HttpError::Kerberos {
+            url: url.clone(),
+            cause: Box::new(cause),
+        };
         let answer = session.answer(self.kerberos(), root).await.map_err(failed)?;
         let response = http::send(with_kerberos().header(AUTHORIZATION, answer)).await?;
         session.conclude(self.kerberos(), response).await.map_err(failed)

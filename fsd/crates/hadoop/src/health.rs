@@ -23,7 +23,13 @@ struct State {
 
 impl Health {
     pub fn new(name: &'static str, url: impl Display) -> Self {
-        Self { name, state: Mutex::new(State { url: url.to_string(), ..State::default() }) }
+        Self {
+            name,
+            state: Mutex::new(State {
+                url: url.to_string(),
+                ..State::default()
+            }),
+        }
     }
 
     pub fn count_request(&self) {
@@ -68,7 +74,9 @@ impl Health {
             name: self.name.into(),
             url: state.url.clone(),
             ok,
-            stale_seconds: state.answered.map(|at| if ok { 0 } else { at.elapsed().as_secs() }),
+            stale_seconds: state
+                .answered
+                .map(|at| if ok { 0 } else { at.elapsed().as_secs() }),
             error: state.error.clone().or_else(|| state.limitation.clone()),
             requests: state.requests,
         }

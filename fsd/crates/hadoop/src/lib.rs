@@ -7,10 +7,8 @@
 pub mod admin_acl;
 pub mod client;
 pub mod conf;
-pub mod error;
 mod file;
 pub mod health;
-pub mod http;
 pub mod kerberos;
 mod machine;
 pub mod node_manager;

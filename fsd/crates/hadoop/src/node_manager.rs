@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_client::ApplicationId;
+use yarn_sysfs_net::http;
+use yarn_sysfs_net::{HttpError, found};
 
 use crate::admin_acl::Standing;
 use crate::client::HadoopClient;
-use crate::error::{HttpError, found};
 use crate::health::Health;
-use crate::http;
 use crate::replies::{AppList, LocalApp, NodeInfo, NodeManagerInfo, OneApp, RuntimeBeans};
 use crate::request::Request;
 use crate::server_group::ServerGroup;
@@ -46,7 +46,10 @@ impl NodeManager {
     }
 
     pub async fn info(&self) -> Result<NodeInfo, HttpError> {
-        Ok(self.json::<NodeManagerInfo>(node_route(&["info"])).await?.node_info)
+        Ok(self
+            .json::<NodeManagerInfo>(node_route(&["info"]))
+            .await?
+            .node_info)
     }
 
     /// Those that the daemon may see. Before taking them for all, ask [`Self::why_apps_are_hidden`].
@@ -93,12 +96,18 @@ impl NodeManager {
     /// The account that the NodeManager's JVM runs as.
     async fn account(&self) -> Result<Option<String>, HttpError> {
         let request = Request::get(&["jmx"]).query("get", "java.lang:type=Runtime::SystemProperties");
-        Ok(self.json::<RuntimeBeans>(request).await?.system_property("user.name"))
+        Ok(self
+            .json::<RuntimeBeans>(request)
+            .await?
+            .system_property("user.name"))
     }
 
     /// `None` only if the NodeManager itself says that it has no such application.
     pub async fn app(&self, id: ApplicationId) -> Result<Option<LocalApp>, HttpError> {
-        let reply = found(self.json::<OneApp<_>>(node_route(&["apps", &id.to_string()])).await)?;
+        let reply = found(
+            self.json::<OneApp<_>>(node_route(&["apps", &id.to_string()]))
+                .await,
+        )?;
         Ok(reply.map(|reply| reply.app))
     }
 
@@ -109,7 +118,9 @@ impl NodeManager {
 
     /// Replaces all of the NodeManager's auxiliary services. Only an admin may.
     pub async fn put_aux_services(&self, manifest: Value) -> Result<(), HttpError> {
-        let request = node_route(&["auxiliaryservices"]).put(manifest).timeout(PUT_SERVICES_TIMEOUT);
+        let request = node_route(&["auxiliaryservices"])
+            .put(manifest)
+            .timeout(PUT_SERVICES_TIMEOUT);
         self.call(request, |_| Ok(())).await
     }
 
@@ -122,7 +133,9 @@ impl NodeManager {
         request: Request,
         parse: impl Fn(Bytes) -> Result<T, String>,
     ) -> Result<T, HttpError> {
-        self.server.call(&request, || self.health.count_request(), parse).await
+        self.server
+            .call(&request, || self.health.count_request(), parse)
+            .await
     }
 }
 

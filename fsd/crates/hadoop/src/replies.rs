@@ -64,19 +64,31 @@ impl AppReport {
     /// The report names no attempt, but its link to the AM's logs names the AM's container, and so
     /// the attempt. That saves a second request, which could have seen a later attempt.
     pub fn master_container(&self) -> Option<ContainerId> {
-        self.am_container_logs.as_deref()?.split('/').find_map(|part| part.parse().ok())
+        self.am_container_logs
+            .as_deref()?
+            .split('/')
+            .find_map(|part| part.parse().ok())
     }
 
     /// The host and port that the AM registered. They outlive it, so they count only while it runs.
     pub fn master_address(&self) -> Option<(&str, u16)> {
-        let (host, port) = self.am_rpc_address.as_deref().filter(|_| self.is_running())?.rsplit_once(':')?;
+        let (host, port) = self
+            .am_rpc_address
+            .as_deref()
+            .filter(|_| self.is_running())?
+            .rsplit_once(':')?;
         // Java prints a host as "name/1.2.3.4", and many AMs register just that.
         let host = host.split('/').find(|part| !part.is_empty())?;
-        Some((host.trim_matches(['[', ']']), port.parse().ok().filter(|port| *port != 0)?))
+        Some((
+            host.trim_matches(['[', ']']),
+            port.parse().ok().filter(|port| *port != 0)?,
+        ))
     }
 
     pub fn service_name(&self) -> Option<&str> {
-        self.name.as_deref().filter(|_| self.application_type.as_deref() == Some("yarn-service"))
+        self.name
+            .as_deref()
+            .filter(|_| self.application_type.as_deref() == Some("yarn-service"))
     }
 }
 
@@ -143,7 +155,8 @@ struct SystemProperty {
 impl RuntimeBeans {
     pub fn system_property(self, key: &str) -> Option<String> {
         let mut all = self.beans.into_iter().flat_map(|bean| bean.system_properties);
-        all.find(|property| property.key == key).map(|property| property.value)
+        all.find(|property| property.key == key)
+            .map(|property| property.value)
     }
 }
 
@@ -194,16 +207,19 @@ pub(crate) fn list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
         Value::Null => Vec::new(),
         one => vec![one],
     };
-    items.into_iter().map(|item| T::deserialize(Lenient(item)).map_err(D::Error::custom)).collect()
+    items
+        .into_iter()
+        .map(|item| T::deserialize(Lenient(item)).map_err(D::Error::custom))
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use serde_json::json;
+    use yarn_sysfs_net::http::parse_json;
 
     use super::*;
-    use crate::http::parse_json;
 
     fn parse_local_apps(body: &[u8]) -> Result<Vec<LocalApp>, String> {
         parse_json(body).map(AppList::into_vec)
@@ -222,10 +238,17 @@ mod tests {
             ("{}".into(), None),
             ("[]".into(), None),
             (r#"{"apps":"none"}"#.into(), None),
-            (r#"{"apps":{"app":[{"id":"../x","user":"a","state":"NEW"}]}}"#.into(), None),
+            (
+                r#"{"apps":{"app":[{"id":"../x","user":"a","state":"NEW"}]}}"#.into(),
+                None,
+            ),
             ("This is standby RM.".into(), None),
         ] {
-            assert_eq!(parse_local_apps(body.as_bytes()).ok().map(|apps| apps.len()), count, "{body}");
+            assert_eq!(
+                parse_local_apps(body.as_bytes()).ok().map(|apps| apps.len()),
+                count,
+                "{body}"
+            );
         }
     }
 
@@ -249,7 +272,10 @@ mod tests {
         ] {
             assert_eq!(report(state, address).master_address(), expected, "{address}");
         }
-        assert_eq!(report("RUNNING", "").master_container(), "container_e03_1_0002_07_000001".parse().ok());
+        assert_eq!(
+            report("RUNNING", "").master_container(),
+            "container_e03_1_0002_07_000001".parse().ok()
+        );
     }
 
     proptest! {

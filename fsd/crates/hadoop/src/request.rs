@@ -39,11 +39,19 @@ impl Request {
     }
 
     pub fn post(self, body: Value) -> Self {
-        Self { method: Method::POST, body: Some(body), ..self }
+        Self {
+            method: Method::POST,
+            body: Some(body),
+            ..self
+        }
     }
 
     pub fn put(self, body: Value) -> Self {
-        Self { method: Method::PUT, body: Some(body), ..self }
+        Self {
+            method: Method::PUT,
+            body: Some(body),
+            ..self
+        }
     }
 
     pub fn query(mut self, name: &'static str, value: &str) -> Self {
@@ -53,24 +61,38 @@ impl Request {
 
     /// For each server that is tried, in place of the client's timeout.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// An owner may always see its application, whatever the access control lists say.
     pub fn owned_by(self, user: Option<&str>) -> Self {
-        Self { identity: user.map_or(Identity::Daemon, |user| Identity::Owner(user.into())), ..self }
+        Self {
+            identity: user.map_or(Identity::Daemon, |user| Identity::Owner(user.into())),
+            ..self
+        }
     }
 
     pub fn on_behalf_of(self, user: &str) -> Self {
-        Self { identity: Identity::Proxy(user.into()), ..self }
+        Self {
+            identity: Identity::Proxy(user.into()),
+            ..self
+        }
     }
 
     /// The request to the server at `root`, with no credentials.
     pub fn to(&self, http: &Client, root: &Url) -> RequestBuilder {
         let mut url = root.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(&self.path);
-        let mut request =
-            http.request(self.method.clone(), url).query(&self.query).header(ACCEPT, "application/json");
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(&self.path);
+        let mut request = http
+            .request(self.method.clone(), url)
+            .query(&self.query)
+            .header(ACCEPT, "application/json");
         if let Some(body) = &self.body {
             request = request.json(body).header("X-XSRF-Header", "yarn-sysfs");
         }

@@ -12,11 +12,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_client::{ApplicationId, AttemptId, ContainerId};
+use yarn_sysfs_net::http;
+use yarn_sysfs_net::{HttpError, found};
 
 use crate::client::HadoopClient;
-use crate::error::{HttpError, found};
 use crate::health::Health;
-use crate::http;
 use crate::replies::{AppList, AppReport, ContainerList, Metrics, OneApp};
 use crate::request::Request;
 use crate::server_group::ServerGroup;
@@ -51,7 +51,9 @@ impl ResourceManager {
 
     /// `None` only if the active ResourceManager says that it has no such application.
     pub async fn app(&self, id: ApplicationId, user: Option<&str>) -> Result<Option<AppReport>, HttpError> {
-        let request = cluster_route(&["apps", &id.to_string()]).query("deSelects", UNWANTED).owned_by(user);
+        let request = cluster_route(&["apps", &id.to_string()])
+            .query("deSelects", UNWANTED)
+            .owned_by(user);
         let reply = self.json::<OneApp<AppReport>>(request).await;
         let report = self.recorded(found(reply))?.map(|reply| reply.app);
         if let Some(report) = &report {
@@ -63,7 +65,9 @@ impl ResourceManager {
     /// Under Kerberos the daemon cannot ask as the owner. With too few rights it gets a report with no
     /// master in it, and no error. That stays in `status` until a report of the same user is whole.
     fn note_rights(&self, report: &AppReport) {
-        let Some(user) = self.client.kerberos_user_at(self.url()) else { return };
+        let Some(user) = self.client.kerberos_user_at(self.url()) else {
+            return;
+        };
         let mut hidden_owner = lock(&self.hidden_owner);
         if report.is_stripped() {
             hidden_owner.clone_from(&report.user);
@@ -77,7 +81,8 @@ impl ResourceManager {
 
     /// A cheap request in the name of `user`. Under Kerberos only a proxy user may make it.
     pub async fn check_proxy_for(&self, user: &str) -> Result<(), HttpError> {
-        self.json::<Metrics>(cluster_route(&["metrics"]).on_behalf_of(user)).await?;
+        self.json::<Metrics>(cluster_route(&["metrics"]).on_behalf_of(user))
+            .await?;
         Ok(())
     }
 
@@ -93,8 +98,9 @@ impl ResourceManager {
     }
 
     pub async fn live_apps(&self) -> Result<Vec<AppReport>, HttpError> {
-        let request =
-            cluster_route(&["apps"]).query("states", "ACCEPTED,RUNNING").query("deSelects", UNWANTED);
+        let request = cluster_route(&["apps"])
+            .query("states", "ACCEPTED,RUNNING")
+            .query("deSelects", UNWANTED);
         Ok(self.recorded(self.json::<AppList<_>>(request).await)?.into_vec())
     }
 
@@ -107,10 +113,16 @@ impl ResourceManager {
         let app = attempt.application.to_string();
         let request = cluster_route(&["apps", &app, "appattempts", &attempt.to_string(), "containers"]);
         let reply = self.json::<Option<ContainerList>>(request.owned_by(user)).await;
-        let containers = self.recorded(found(reply))?.flatten().into_iter().flat_map(|list| list.container);
+        let containers = self
+            .recorded(found(reply))?
+            .flatten()
+            .into_iter()
+            .flat_map(|list| list.container);
         // With the timeline service on, the list has those that have ended too.
         let live = containers.filter(|container| container.container_state != "COMPLETE");
-        Ok(live.map(|container| (container.container_id.parse().ok(), container.assigned_node_id)).collect())
+        Ok(live
+            .map(|container| (container.container_id.parse().ok(), container.assigned_node_id))
+            .collect())
     }
 
     /// A YARN service's document, as bytes and parsed. Service names are per user.
@@ -126,7 +138,8 @@ impl ResourceManager {
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, HttpError> {
-        self.call(request, &self.health, |body| http::parse_json(&body)).await
+        self.call(request, &self.health, |body| http::parse_json(&body))
+            .await
     }
 
     pub(crate) async fn call<T>(
@@ -135,7 +148,10 @@ impl ResourceManager {
         health: &Health,
         parse: impl Fn(Bytes) -> Result<T, String>,
     ) -> Result<T, HttpError> {
-        let reply = self.servers.call(&request, || health.count_request(), parse).await;
+        let reply = self
+            .servers
+            .call(&request, || health.count_request(), parse)
+            .await;
         self.health.moved_to(self.url());
         self.services_health.moved_to(self.url());
         reply

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use yarn_sysfs_client::ContainerId;
+use yarn_sysfs_net::{HttpError, found};
 
-use crate::error::{HttpError, found};
 use crate::replies::ListedNode;
 use crate::request::Request;
 use crate::resource_manager::{ResourceManager, cluster_route};
@@ -36,7 +36,9 @@ impl ResourceManager {
     }
 
     pub async fn running_nodes(&self) -> Result<Vec<NodeReport>, HttpError> {
-        let list = self.json::<NodeList<_>>(cluster_route(&["nodes"]).query("states", "RUNNING")).await?;
+        let list = self
+            .json::<NodeList<_>>(cluster_route(&["nodes"]).query("states", "RUNNING"))
+            .await?;
         Ok(list.nodes.map_or_else(Vec::new, |nodes| nodes.node))
     }
 
@@ -47,20 +49,32 @@ impl ResourceManager {
     }
 
     pub async fn metrics(&self) -> Result<ClusterMetrics, HttpError> {
-        Ok(self.json::<MetricsReply>(cluster_route(&["metrics"])).await?.cluster_metrics)
+        Ok(self
+            .json::<MetricsReply>(cluster_route(&["metrics"]))
+            .await?
+            .cluster_metrics)
     }
 
     pub async fn scheduler(&self) -> Result<Scheduler, HttpError> {
-        Ok(self.json::<SchedulerReply>(cluster_route(&["scheduler"])).await?.scheduler)
+        Ok(self
+            .json::<SchedulerReply>(cluster_route(&["scheduler"]))
+            .await?
+            .scheduler)
     }
 
     /// A value of the ResourceManager's own configuration. It refuses a key that is not set.
     pub async fn setting(&self, key: &str) -> Result<String, HttpError> {
-        Ok(self.json::<OneProperty>(Request::get(&["conf"]).query("name", key)).await?.property.value)
+        Ok(self
+            .json::<OneProperty>(Request::get(&["conf"]).query("name", key))
+            .await?
+            .property
+            .value)
     }
 
     pub async fn labels(&self) -> Result<Vec<Label>, HttpError> {
-        let list = self.json::<Option<LabelList>>(cluster_route(&["get-node-labels"])).await?;
+        let list = self
+            .json::<Option<LabelList>>(cluster_route(&["get-node-labels"]))
+            .await?;
         Ok(list.map_or_else(Vec::new, LabelList::into_vec))
     }
 
@@ -80,7 +94,9 @@ impl ResourceManager {
     /// Replaces a node's label. Only an admin may.
     pub async fn set_label(&self, node: &str, label: Option<&str>) -> Result<(), HttpError> {
         let route = cluster_route(&["nodes", node, "replace-labels"]);
-        let request = label.into_iter().fold(route, |request, label| request.query("labels", label));
+        let request = label
+            .into_iter()
+            .fold(route, |request, label| request.query("labels", label));
         self.post(request, json!({})).await
     }
 
@@ -88,7 +104,8 @@ impl ResourceManager {
     pub async fn set_capacity(&self, node: &str, size: Size, excess: Excess) -> Result<(), HttpError> {
         let resource = json!({"memory": size.memory_mb, "vCores": size.vcores});
         let body = json!({"resource": resource, "overCommitTimeout": excess as i32});
-        self.json::<Value>(cluster_route(&["nodes", node, "resource"]).post(body)).await?;
+        self.json::<Value>(cluster_route(&["nodes", node, "resource"]).post(body))
+            .await?;
         Ok(())
     }
 
@@ -98,7 +115,11 @@ impl ResourceManager {
             Signal::Term => "GRACEFUL_SHUTDOWN",
             Signal::Kill => "FORCEFUL_SHUTDOWN",
         };
-        self.post(cluster_route(&["containers", &container.to_string(), "signal", command]), json!({})).await
+        self.post(
+            cluster_route(&["containers", &container.to_string(), "signal", command]),
+            json!({}),
+        )
+        .await
     }
 
     /// For the routes that answer with an empty body.

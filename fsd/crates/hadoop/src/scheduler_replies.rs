@@ -15,7 +15,10 @@ pub struct Size {
 }
 
 impl Size {
-    pub const ZERO: Self = Self { memory_mb: 0, vcores: 0 };
+    pub const ZERO: Self = Self {
+        memory_mb: 0,
+        vcores: 0,
+    };
 }
 
 #[derive(Deserialize)]
@@ -63,7 +66,10 @@ pub struct NodeReport {
 impl NodeReport {
     /// The scheduler's own count can leave out opportunistic containers, and those that are queued.
     pub fn container_count(&self) -> u32 {
-        self.num_containers.max(self.num_running_opport_containers.saturating_add(self.num_queued_containers))
+        self.num_containers.max(
+            self.num_running_opport_containers
+                .saturating_add(self.num_queued_containers),
+        )
     }
 }
 
@@ -93,12 +99,18 @@ impl Resource {
     pub const VCORES: &str = "vcores";
 
     pub fn size(&self) -> Size {
-        Size { memory_mb: self.memory, vcores: self.v_cores }
+        Size {
+            memory_mb: self.memory,
+            vcores: self.v_cores,
+        }
     }
 
     /// What the node has besides memory and cores, such as GPUs.
     pub fn custom(&self) -> BTreeMap<&str, u64> {
-        let all = self.resource_informations.iter().flat_map(|list| &list.resource_information);
+        let all = self
+            .resource_informations
+            .iter()
+            .flat_map(|list| &list.resource_information);
         all.filter(|each| each.value > 0 && ![Self::MEMORY, Self::VCORES].contains(&each.name.as_str()))
             .map(|each| (each.name.as_str(), each.value.unsigned_abs()))
             .collect()
@@ -142,7 +154,8 @@ pub(crate) struct LabelList {
 
 impl LabelList {
     pub fn into_vec(self) -> Vec<Label> {
-        self.node_labels_info.map_or(self.node_label_info, |inner| inner.into_vec())
+        self.node_labels_info
+            .map_or(self.node_label_info, |inner| inner.into_vec())
     }
 }
 
@@ -167,7 +180,9 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn is_capacity_scheduler(&self) -> bool {
-        ["type", "@xsi.type"].iter().any(|key| self.scheduler_info[key] == "capacityScheduler")
+        ["type", "@xsi.type"]
+            .iter()
+            .any(|key| self.scheduler_info[key] == "capacityScheduler")
     }
 
     /// Whether any queue's containers can be preempted.
@@ -176,8 +191,9 @@ impl Scheduler {
             match value {
                 Value::Array(items) => items.iter().any(search),
                 Value::Object(fields) => {
-                    let is_on =
-                        fields.get("preemptionDisabled").is_some_and(|it| it == false || it == "false");
+                    let is_on = fields
+                        .get("preemptionDisabled")
+                        .is_some_and(|it| it == false || it == "false");
                     is_on || fields.values().any(search)
                 }
                 _ => false,
@@ -201,16 +217,18 @@ pub(crate) struct Property {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use yarn_sysfs_net::http::parse_json;
 
     use super::*;
-    use crate::http::parse_json;
 
     #[test]
     fn finds_a_preempting_queue_at_any_depth() {
         for (disabled, expected) in [(json!(true), false), (json!(false), true), (json!("false"), true)] {
             let inner = json!({"queues": {"queue": {"preemptionDisabled": disabled}}});
             let queues = json!({"queue": [{"preemptionDisabled": true}, inner]});
-            let scheduler = Scheduler { scheduler_info: json!({"queues": queues}) };
+            let scheduler = Scheduler {
+                scheduler_info: json!({"queues": queues}),
+            };
             assert_eq!(scheduler.may_preempt(), expected, "{disabled}");
         }
     }
@@ -219,8 +237,13 @@ mod tests {
     fn reads_labels_with_and_without_the_outer_object() {
         let plain = json!({"nodeLabelInfo": {"name": "gpu", "exclusivity": "true"}});
         for body in [json!({"nodeLabelsInfo": plain}), plain] {
-            let labels = parse_json::<LabelList>(body.to_string().as_bytes()).unwrap().into_vec();
-            assert!(matches!(&labels[..], [Label { name, exclusivity: true }] if name == "gpu"), "{body}");
+            let labels = parse_json::<LabelList>(body.to_string().as_bytes())
+                .unwrap()
+                .into_vec();
+            assert!(
+                matches!(&labels[..], [Label { name, exclusivity: true }] if name == "gpu"),
+                "{body}"
+            );
         }
     }
 }

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use reqwest::{StatusCode, Url};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
+use yarn_sysfs_net::HttpError;
+use yarn_sysfs_net::http;
 
 use crate::client::HadoopClient;
-use crate::error::HttpError;
-use crate::http;
 use crate::request::Request;
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -28,12 +28,21 @@ pub(crate) struct ServerGroup {
 impl ServerGroup {
     /// `urls` is never empty.
     pub fn new(client: HadoopClient, urls: Vec<Url>) -> Self {
-        Self { client, urls, active: AtomicUsize::new(0), spacing: None, next_request: Instant::now().into() }
+        Self {
+            client,
+            urls,
+            active: AtomicUsize::new(0),
+            spacing: None,
+            next_request: Instant::now().into(),
+        }
     }
 
     /// Keeps any two requests at least this far apart.
     pub fn spaced_by(self, spacing: Duration) -> Self {
-        Self { spacing: Some(spacing), ..self }
+        Self {
+            spacing: Some(spacing),
+            ..self
+        }
     }
 
     /// The server that answered last.
@@ -90,7 +99,10 @@ impl ServerGroup {
             return parse(body).map_err(|cause| HttpError::Nonsense { url, cause });
         }
         Err(match http::refusal(response).await {
-            HttpError::Refused { status: StatusCode::TEMPORARY_REDIRECT, .. } => HttpError::Standby { url },
+            HttpError::Refused {
+                status: StatusCode::TEMPORARY_REDIRECT,
+                ..
+            } => HttpError::Standby { url },
             HttpError::Refused { exception, .. } if STANDBY_EXCEPTIONS.contains(&exception.as_str()) => {
                 HttpError::Standby { url }
             }
@@ -102,7 +114,15 @@ impl ServerGroup {
 /// Whether this is an active server's own refusal, which asking another would not change. A NameNode
 /// that is starting refuses with a `RetriableException`, and even a standby can refuse a login.
 fn is_final(error: &HttpError) -> bool {
-    let HttpError::Refused { status, exception, message, .. } = error else { return false };
+    let HttpError::Refused {
+        status,
+        exception,
+        message,
+        ..
+    } = error
+    else {
+        return false;
+    };
     status.is_client_error()
         && *status != StatusCode::UNAUTHORIZED
         && !message.is_empty()

@@ -8,8 +8,8 @@ use reqwest::header::{DATE, HeaderValue, SET_COOKIE, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode, Url};
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::lock;
+use yarn_sysfs_net::http;
 
-use crate::http;
 use crate::kerberos::{Kerberos, KerberosError};
 
 const COOKIE: &str = "hadoop.auth=";
@@ -27,7 +27,11 @@ struct State {
 impl Default for Session {
     fn default() -> Self {
         let retry = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
-        Self(Mutex::new(State { cookie: None, failure: None, retry }))
+        Self(Mutex::new(State {
+            cookie: None,
+            failure: None,
+            retry,
+        }))
     }
 }
 
@@ -57,8 +61,14 @@ impl Session {
         if let Some(failure) = self.recent_failure() {
             return Err(failure);
         }
-        let host = root.host_str().expect("an HTTP URL has a host").trim_matches(['[', ']']);
-        let token = kerberos.token_for(host.into()).await.map_err(|error| self.fail(error))?;
+        let host = root
+            .host_str()
+            .expect("an HTTP URL has a host")
+            .trim_matches(['[', ']']);
+        let token = kerberos
+            .token_for(host.into())
+            .await
+            .map_err(|error| self.fail(error))?;
         Ok(secret(&format!("Negotiate {}", BASE64_STANDARD.encode(token))).expect("base64 fits a header"))
     }
 
@@ -73,7 +83,10 @@ impl Session {
         if is_rejected {
             kerberos.distrust_tickets();
             let clock_offset = clock_offset(&response);
-            return Err(self.fail(KerberosError::Rejected { reason: reason(response).await, clock_offset }));
+            return Err(self.fail(KerberosError::Rejected {
+                reason: reason(response).await,
+                clock_offset,
+            }));
         }
         let mut state = lock(&self.0);
         state.failure = None;
@@ -83,7 +96,11 @@ impl Session {
 
     fn recent_failure(&self) -> Option<KerberosError> {
         let mut state = lock(&self.0);
-        if state.retry.is_due() { None } else { state.failure.clone() }
+        if state.retry.is_due() {
+            None
+        } else {
+            state.failure.clone()
+        }
     }
 
     fn fail(&self, error: KerberosError) -> KerberosError {
@@ -96,7 +113,12 @@ impl Session {
 pub(crate) fn is_challenge(response: &Response) -> bool {
     let mut challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
     response.status() == StatusCode::UNAUTHORIZED
-        && challenges.any(|challenge| challenge.as_bytes().to_ascii_lowercase().starts_with(b"negotiate"))
+        && challenges.any(|challenge| {
+            challenge
+                .as_bytes()
+                .to_ascii_lowercase()
+                .starts_with(b"negotiate")
+        })
 }
 
 fn secret(text: &str) -> Option<HeaderValue> {
@@ -114,7 +136,10 @@ fn cookie_of(response: &Response) -> Option<&str> {
 
 /// A cookie reads `"u=yarn&p=yarn/host@REALM&t=kerberos&e=EXPIRY&s=SIGNATURE"`.
 fn field<'a>(cookie: &'a str, name: &str) -> Option<&'a str> {
-    cookie.trim_matches('"').split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    cookie
+        .trim_matches('"')
+        .split('&')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// A cookie of simple authentication would override the name that each request gives.
@@ -133,6 +158,11 @@ fn clock_offset(response: &Response) -> Option<i64> {
 /// Java's exception, which Jetty puts in the title of its error page or in a JSON `message`.
 async fn reason(response: Response) -> String {
     let status = response.status();
-    let http::Explanation { message, page_title, .. } = http::explanation(response).await;
-    [message, page_title].into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| status.to_string())
+    let http::Explanation {
+        message, page_title, ..
+    } = http::explanation(response).await;
+    [message, page_title]
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or_else(|| status.to_string())
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use reqwest::{Response, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use yarn_sysfs_net::HttpError;
+use yarn_sysfs_net::http;
 
 use crate::client::HadoopClient;
 use crate::conf::{ConfError, HadoopConf};
-use crate::error::HttpError;
-use crate::http;
 use crate::request::Request;
 use crate::server_group::ServerGroup;
 
@@ -66,12 +66,19 @@ impl WebHdfs {
         https: bool,
     ) -> Result<Self, ConfError> {
         let name_nodes = ServerGroup::new(client.clone(), conf.web_hdfs_urls(authority, https)?);
-        Ok(Self { user: client.account_name().into(), client, name_nodes })
+        Ok(Self {
+            user: client.account_name().into(),
+            client,
+            name_nodes,
+        })
     }
 
     /// The name for simple authentication, if not that of the daemon's account.
     pub fn with_user(self, user: Option<String>) -> Self {
-        Self { user: user.unwrap_or(self.user), ..self }
+        Self {
+            user: user.unwrap_or(self.user),
+            ..self
+        }
     }
 
     /// `None` if there is no such file.
@@ -82,7 +89,9 @@ impl WebHdfs {
 
     /// `None` if there is no such file.
     pub async fn locate(&self, path: &str) -> Result<Option<DataLocation>, HttpError> {
-        let Some(OpenReply { location }) = self.call(path, "OPEN").await? else { return Ok(None) };
+        let Some(OpenReply { location }) = self.call(path, "OPEN").await? else {
+            return Ok(None);
+        };
         let url = Url::parse(&location).map_err(|why| HttpError::Nonsense {
             url: http::shown(self.name_nodes.active_url()),
             cause: format!("the DataNode's address is no URL ({why})"),
@@ -96,13 +105,20 @@ impl WebHdfs {
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, operation: &str) -> Result<Option<T>, HttpError> {
-        let route: Vec<_> = ["webhdfs", "v1"].into_iter().chain(path.split('/').skip(1)).collect();
+        let route: Vec<_> = ["webhdfs", "v1"]
+            .into_iter()
+            .chain(path.split('/').skip(1))
+            .collect();
         let request = Request::get(&route)
             .query("op", operation)
             .query("noredirect", "true")
             .owned_by(Some(&self.user))
             .timeout(NAME_NODE_TIMEOUT);
-        match self.name_nodes.call(&request, || {}, |body| http::parse_json(&body)).await {
+        match self
+            .name_nodes
+            .call(&request, || {}, |body| http::parse_json(&body))
+            .await
+        {
             Err(HttpError::Refused { exception, .. }) if exception == "FileNotFoundException" => Ok(None),
             reply => reply.map(Some),
         }

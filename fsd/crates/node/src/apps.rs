@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use yarn_sysfs_base::store::DocumentHeader;
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_store::DocumentHeader;
 
 use crate::app::{App, Precondition, Publication, Version, origin};
 use crate::caller::Writer;
@@ -29,7 +29,12 @@ pub struct Publish {
 impl Publish {
     /// A copy from YARN or a peer, which must not overwrite what was published after `seen`.
     pub fn copy(body: Bytes, seen: Option<Version>) -> Self {
-        Self { writer: Writer::Yarn, body, precondition: Precondition::unchanged_since(seen), owner: None }
+        Self {
+            writer: Writer::Yarn,
+            body,
+            precondition: Precondition::unchanged_since(seen),
+            owner: None,
+        }
     }
 }
 
@@ -99,7 +104,10 @@ impl Node {
     /// Sets `service.json`.
     pub async fn publish(&self, id: &AppId, publish: Publish) -> Result<Publication, NodeError> {
         let began = Instant::now();
-        let outcome = self.workers.with_app_lock(publish.writer, id, |app| publish.apply(app)).await;
+        let outcome = self
+            .workers
+            .with_app_lock(publish.writer, id, |app| publish.apply(app))
+            .await;
         self.counters().record(outcome.as_ref(), began.elapsed());
         outcome
     }
@@ -119,14 +127,20 @@ impl Publish {
     fn apply(self, app: &LockedApp) -> Result<Publication, NodeError> {
         let limits = app.context.limits();
         let document = document::admit(self.body, &limits)?;
-        let registry = app.find().map(|content| content.record.registry.clone()).unwrap_or_default();
+        let registry = app
+            .find()
+            .map(|content| content.record.registry.clone())
+            .unwrap_or_default();
         let mut membership = Membership::of(&document, &registry, &limits)?;
         let warnings = std::mem::take(&mut membership.warnings);
         let present = match app.content() {
             Err(NodeError::NoSuchApp(_)) if self.owner.is_some() => None,
             found => Some(found?),
         };
-        if !self.precondition.holds(present.as_ref().and_then(Content::version)) {
+        if !self
+            .precondition
+            .holds(present.as_ref().and_then(Content::version))
+        {
             return Err(NodeError::VersionMismatch(app.id.clone()));
         }
         if let Some(intended) = &self.owner {
@@ -155,6 +169,10 @@ impl Publish {
         let changed = app.replace_document(document, membership);
         // An application that was added for a document that then failed still gets its view.
         let changed = changed.inspect_err(|_| app.context.repair.notify_one())?;
-        Ok(Publication { changed, version: app.content()?.version(), warnings })
+        Ok(Publication {
+            changed,
+            version: app.content()?.version(),
+            warnings,
+        })
     }
 }

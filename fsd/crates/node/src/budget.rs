@@ -59,8 +59,14 @@ impl Cost {
         // An address is in the agent's memory, in its own file and in `addresses.json`.
         let address = |text: usize| 2 * FILE_BYTES + 3 * text as u64;
         let addresses = record.registry.addresses.iter().map(|stored| &stored.address);
-        let addresses: u64 = addresses.map(|it| address(it.name.as_str().len() + it.host.len())).sum();
-        let ports = record.registry.members().map(|(_, member)| member.ports.len() as u64).sum::<u64>();
+        let addresses: u64 = addresses
+            .map(|it| address(it.name.as_str().len() + it.host.len()))
+            .sum();
+        let ports = record
+            .registry
+            .members()
+            .map(|(_, member)| member.ports.len() as u64)
+            .sum::<u64>();
         let registrations =
             REGISTRATION_BYTES * record.registry.registrations.len() as u64 + PORT_BYTES * ports;
         Self([1, document_bytes, derived_bytes + addresses + registrations])
@@ -68,7 +74,9 @@ impl Cost {
 
     /// By how much this exceeds `other`, in each resource.
     pub fn beyond(self, other: Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index].saturating_sub(other.0[index])))
+        Self(std::array::from_fn(|index| {
+            self.0[index].saturating_sub(other.0[index])
+        }))
     }
 }
 
@@ -163,18 +171,33 @@ impl Resource {
     fn check(&self, pool: Pool, wanted: u64, limits: &Limits) -> Result<(), NodeError> {
         let total = (self.total)(limits);
         let Self { subject, key, .. } = *self;
-        let limit = || if self.is_size { ByteSize(total).to_string() } else { total.to_string() };
+        let limit = || {
+            if self.is_size {
+                ByteSize(total).to_string()
+            } else {
+                total.to_string()
+            }
+        };
         let (whose, percent, percent_key) = match pool {
             Pool::Node if wanted > total => return Err(limits.exceeded(subject, limit(), key)),
             Pool::Node => return Ok(()),
             Pool::Own(_) => ("one user's share", limits.user_percent, "user_percent"),
             Pool::AllUsers => ("all users' share", limits.all_users_percent, "all_users_percent"),
-            Pool::AllJobs => {
-                ("all jobs' share", limits.all_users_percent.max(ALL_JOBS_PERCENT), "all_users_percent")
-            }
+            Pool::AllJobs => (
+                "all jobs' share",
+                limits.all_users_percent.max(ALL_JOBS_PERCENT),
+                "all_users_percent",
+            ),
         };
         if u128::from(wanted) > (u128::from(total) * u128::from(percent)).div_ceil(100) {
-            return Err(NodeError::Share { subject, whose, percent, percent_key, key, limit: limit() });
+            return Err(NodeError::Share {
+                subject,
+                whose,
+                percent,
+                percent_key,
+                key,
+                limit: limit(),
+            });
         }
         Ok(())
     }

@@ -37,7 +37,11 @@ pub struct Caller {
 
 impl Caller {
     pub fn peer(uid: u32, pid: Option<u32>) -> Self {
-        Self { uid, pid, is_admin: matches!(Party::of(uid), Party::Admin(_)) }
+        Self {
+            uid,
+            pid,
+            is_admin: matches!(Party::of(uid), Party::Admin(_)),
+        }
     }
 
     /// A caller that has proved itself in another way, and acts as the daemon's user.
@@ -51,20 +55,34 @@ impl Caller {
 
     /// `action` completes "only root and the daemon's user may ...".
     pub fn require_admin(&self, action: &'static str) -> Result<(), NodeError> {
-        if self.is_admin { Ok(()) } else { Err(NodeError::AdminOnly(action)) }
+        if self.is_admin {
+            Ok(())
+        } else {
+            Err(NodeError::AdminOnly(action))
+        }
     }
 
     pub fn party(&self) -> Party {
-        if self.is_admin { Party::Admin(self.uid) } else { Party::User(self.uid) }
+        if self.is_admin {
+            Party::Admin(self.uid)
+        } else {
+            Party::User(self.uid)
+        }
     }
 
     pub fn writer(&self) -> Writer {
-        if self.is_admin { Writer::Admin } else { Writer::User(self.uid) }
+        if self.is_admin {
+            Writer::Admin
+        } else {
+            Writer::User(self.uid)
+        }
     }
 
     /// The owner for something new: `user` if the caller may act as them, or else the caller.
     pub async fn owner(&self, user: Option<&str>) -> Result<Owner, NodeError> {
-        let Some(user) = user else { return Ok(Owner::of_uid(self.uid).await) };
+        let Some(user) = user else {
+            return Ok(Owner::of_uid(self.uid).await);
+        };
         let owner = Owner::named(user, self.uid).await?;
         if owner.uid != self.uid {
             self.require_admin("act as another user")?;

@@ -15,7 +15,10 @@ impl Node {
     pub async fn set_containers(&self, id: &AppId, containers: Files) -> Result<(), NodeError> {
         // Set before any wait, so that of two calls the later one wins even if the view is blocked.
         self.replace_containers(id, containers)?;
-        self.workers.sync_view(id).await.inspect_err(|_| self.context.repair.notify_one())
+        self.workers
+            .sync_view(id)
+            .await
+            .inspect_err(|_| self.context.repair.notify_one())
     }
 
     /// Sets `containers/`, and leaves the view to follow in the background.

@@ -4,9 +4,9 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, broadcast};
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::{lock, memory_cap};
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_store::Store;
 
 use crate::app::NodeEvent;
 use crate::error::NodeError;
@@ -72,7 +72,11 @@ impl Context {
     }
 
     pub fn with_entry<T>(&self, id: &AppId, access: impl FnOnce(&mut Entry) -> T) -> Result<T, NodeError> {
-        self.state().apps.get_mut(id).map(access).ok_or_else(|| NodeError::NoSuchApp(id.clone()))
+        self.state()
+            .apps
+            .get_mut(id)
+            .map(access)
+            .ok_or_else(|| NodeError::NoSuchApp(id.clone()))
     }
 
     pub fn notify(&self, event: NodeEvent) {

@@ -23,7 +23,10 @@ impl Default for PublishCounters {
     fn default() -> Self {
         // From a quarter of a millisecond to 8 seconds.
         let latency = Histogram::new(exponential_buckets(0.000_25, 2.0, 16));
-        let counters = Self { counts: Family::default(), latency };
+        let counters = Self {
+            counts: Family::default(),
+            latency,
+        };
         // A series that starts at 0 lets an alert see its first increase.
         for result in RESULTS {
             counters.counts.get_or_create(&[("result", result)]).inc_by(0);
@@ -47,7 +50,11 @@ impl PublishCounters {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        registry.register("publishes", "Service documents received, by result", self.counts.clone());
+        registry.register(
+            "publishes",
+            "Service documents received, by result",
+            self.counts.clone(),
+        );
         let help = "From a whole document to its being visible and durable";
         registry.register_with_unit("publish_duration", help, Unit::Seconds, self.latency.clone());
     }

@@ -22,7 +22,11 @@ pub fn admit(body: Bytes, limits: &Limits) -> Result<Bytes, NodeError> {
     }
     if is_deeper_than(&document, limits.document_depth) {
         let limit = format!("{} levels", limits.document_depth);
-        return Err(NodeError::limit("the document's nesting", limit, "document_depth"));
+        return Err(NodeError::limit(
+            "the document's nesting",
+            limit,
+            "document_depth",
+        ));
     }
     Ok(document)
 }
@@ -42,7 +46,9 @@ pub fn is_deeper_than(document: &[u8], limit: usize) -> bool {
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             b'"' => {
-                while let Some(found) = document.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+                while let Some(found) = document
+                    .get(at..)
+                    .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
                 {
                     at += found + 1;
                     if document[at - 1] == b'"' {

@@ -1,7 +1,7 @@
 //! A drain as it is stored.
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::store::Extra;
+use yarn_sysfs_store::Extra;
 
 pub const KIND: &str = "node";
 pub const KEY: &str = "drain";

@@ -1,9 +1,8 @@
 //! Why the node refused a change.
 
-use yarn_sysfs_client::{Address, AppId};
-
 use yarn_sysfs_base::accounts::LookupError;
-use yarn_sysfs_base::store::{DiskTrouble, StoreError};
+use yarn_sysfs_client::{Address, AppId};
+use yarn_sysfs_store::{DiskTrouble, StoreError};
 use yarn_sysfs_tree::AnnounceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +22,11 @@ pub enum NodeError {
     #[error("{0}")]
     InvalidDocument(String),
     #[error("{subject} is past the limit of {limit} (limits.{key})")]
-    Limit { subject: String, limit: String, key: &'static str },
+    Limit {
+        subject: String,
+        limit: String,
+        key: &'static str,
+    },
     #[error(
         "{subject} is past {whose} of {percent}% of limits.{key}, which is {limit} (limits.{percent_key})"
     )]
@@ -64,7 +67,11 @@ pub enum NodeError {
 
 impl NodeError {
     pub fn limit(subject: impl ToString, limit: impl ToString, key: &'static str) -> Self {
-        Self::Limit { subject: subject.to_string(), limit: limit.to_string(), key }
+        Self::Limit {
+            subject: subject.to_string(),
+            limit: limit.to_string(),
+            key,
+        }
     }
 
     /// Whether the fault is the node's, and the same change may succeed later.

@@ -65,7 +65,9 @@ const CONNECTION_BYTES: u64 = 256 << 10;
 impl Limits {
     /// The refusal for a limit that a memory cap may have lowered.
     pub fn exceeded(&self, subject: impl ToString, limit: impl ToString, key: &'static str) -> NodeError {
-        let note = self.memory_cap.map(|cap| format!(" under the daemon's memory cap of {cap}"));
+        let note = self
+            .memory_cap
+            .map(|cap| format!(" under the daemon's memory cap of {cap}"));
         NodeError::limit(subject, limit.to_string() + &note.unwrap_or_default(), key)
     }
 
@@ -84,7 +86,14 @@ impl Limits {
             connections: count(self.connections, 16, CONNECTION_BYTES),
             ..self
         };
-        if fitted == self { self } else { Self { memory_cap: Some(ByteSize(cap)), ..fitted } }
+        if fitted == self {
+            self
+        } else {
+            Self {
+                memory_cap: Some(ByteSize(cap)),
+                ..fitted
+            }
+        }
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
-use yarn_sysfs_base::store::{DocumentHeader, Extra, PendingWrite, StoredDocument, Written, checksum};
 use yarn_sysfs_base::time::now_ns;
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_store::{DocumentHeader, Extra, PendingWrite, StoredDocument, Written, checksum};
 
 use crate::app::NodeEvent;
 use crate::caller::Writer;
@@ -31,7 +31,11 @@ pub type Removal = [PendingWrite; 2];
 
 impl LockedApp {
     pub fn find(&self) -> Option<Content> {
-        self.context.state().apps.get(&self.id).map(|entry| entry.content.clone())
+        self.context
+            .state()
+            .apps
+            .get(&self.id)
+            .map(|entry| entry.content.clone())
     }
 
     /// The application, if it has the owner that the writer expects.
@@ -42,7 +46,11 @@ impl LockedApp {
             Writer::Yarn => !content.record.unverified,
             Writer::User(uid) => content.record.uid == uid,
         };
-        if is_expected { Ok(content) } else { Err(NodeError::NotOwner(self.id.clone())) }
+        if is_expected {
+            Ok(content)
+        } else {
+            Err(NodeError::NotOwner(self.id.clone()))
+        }
     }
 
     pub fn new_record(&self, Owner { user, uid }: Owner, origin: &str) -> AppRecord {
@@ -88,7 +96,9 @@ impl LockedApp {
     fn mark_verified(&self, mut content: Content) -> Result<(), NodeError> {
         if content.record.unverified {
             Arc::make_mut(&mut content.record).unverified = false;
-            self.context.store.put_blocking(APP_RECORDS, self.id.as_str(), &*content.record)?;
+            self.context
+                .store
+                .put_blocking(APP_RECORDS, self.id.as_str(), &*content.record)?;
             self.context.state().set(content);
         }
         Ok(())
@@ -109,7 +119,9 @@ impl LockedApp {
     fn store_record(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        self.context.store.put_blocking(APP_RECORDS, self.id.as_str(), &*record)?;
+        self.context
+            .store
+            .put_blocking(APP_RECORDS, self.id.as_str(), &*record)?;
         reservation.commit();
         Ok(())
     }
@@ -124,27 +136,43 @@ impl LockedApp {
             // The clock keeps a version from coming back when an application is removed and added again.
             version: (now_ns() / 1000).max(present.version().map_or(0, |version| version.0 + 1)),
         };
-        let may_be_equal =
-            present.document.is_some_and(|old| (old.bytes, old.crc32) == (header.bytes, header.crc32));
+        let may_be_equal = present
+            .document
+            .is_some_and(|old| (old.bytes, old.crc32) == (header.bytes, header.crc32));
         if may_be_equal
             && !documents.is_unsaved(&self.id)
             && matches!(documents.read(&self.id)?, StoredDocument::Sound(stored) if stored == document)
         {
-            return self.announce(Part::Service(Some(document), membership)).map(|()| false);
+            return self
+                .announce(Part::Service(Some(document), membership))
+                .map(|()| false);
         }
 
         let derived_bytes = membership.cost();
-        let reservation = self.reserve(Content { document: Some(header), derived_bytes, ..present })?;
+        let reservation = self.reserve(Content {
+            document: Some(header),
+            derived_bytes,
+            ..present
+        })?;
         let written = documents.write(&self.id, header, document.clone())?;
         let part = Part::Service(Some(document), membership);
-        self.show_and_sync(reservation, written, part, NodeEvent::Document(self.id.clone())).map(|()| true)
+        self.show_and_sync(reservation, written, part, NodeEvent::Document(self.id.clone()))
+            .map(|()| true)
     }
 
     pub fn replace_addresses(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        let written = self.context.store.write(APP_RECORDS, self.id.as_str(), &*record)?;
-        self.show_and_sync(reservation, written, Part::Addresses, NodeEvent::Registry(self.id.clone()))
+        let written = self
+            .context
+            .store
+            .write(APP_RECORDS, self.id.as_str(), &*record)?;
+        self.show_and_sync(
+            reservation,
+            written,
+            Part::Addresses,
+            NodeEvent::Registry(self.id.clone()),
+        )
     }
 
     /// Readers do not wait for a healthy disk. What they have seen is then kept, even if the sync fails.
@@ -156,7 +184,11 @@ impl LockedApp {
         event: NodeEvent,
     ) -> Result<(), NodeError> {
         let must_sync_first = self.context.store.trouble().is_some() || written.follows_unsaved();
-        let unsynced = if must_sync_first { written.sync().map(|()| None)? } else { Some(written) };
+        let unsynced = if must_sync_first {
+            written.sync().map(|()| None)?
+        } else {
+            Some(written)
+        };
         reservation.commit();
         let announced = self.announce(part);
         let synced = unsynced.map_or(Ok(()), |written| written.sync_or_keep());
@@ -167,14 +199,20 @@ impl LockedApp {
 
     /// A damaged document is set aside, and reads as none.
     pub fn read_document(&self) -> Result<Option<Bytes>, NodeError> {
-        let Some(content) = self.find().filter(|content| content.document.is_some()) else { return Ok(None) };
+        let Some(content) = self.find().filter(|content| content.document.is_some()) else {
+            return Ok(None);
+        };
         let documents = self.context.store.documents();
         match documents.read(&self.id)? {
             StoredDocument::Sound(document) => return Ok(Some(document)),
             StoredDocument::Damaged => documents.set_aside(&self.id, "the checksum does not match")?,
             StoredDocument::Missing => {}
         }
-        self.context.state().set(Content { document: None, derived_bytes: 0, ..content });
+        self.context.state().set(Content {
+            document: None,
+            derived_bytes: 0,
+            ..content
+        });
         Ok(None)
     }
 
@@ -203,14 +241,20 @@ impl LockedApp {
 
     pub fn count_derived(&self, membership: &Membership) {
         if let Some(content) = self.find() {
-            self.context.state().set(Content { derived_bytes: membership.cost(), ..content });
+            self.context.state().set(Content {
+                derived_bytes: membership.cost(),
+                ..content
+            });
         }
     }
 
     pub fn reserve(&self, content: Content) -> Result<Reservation<'_>, NodeError> {
         let limits = self.context.limits();
         self.context.state().reserve(self.writer, &content, &limits)?;
-        Ok(Reservation { context: &self.context, content })
+        Ok(Reservation {
+            context: &self.context,
+            content,
+        })
     }
 }
 

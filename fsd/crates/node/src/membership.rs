@@ -47,9 +47,15 @@ impl std::fmt::Display for Warning {
 impl Membership {
     pub fn of(document: &[u8], registry: &Registry, limits: &Limits) -> Result<Self, NodeError> {
         let max_file_bytes = usize::try_from(limits.document_size.0).unwrap_or(usize::MAX);
-        let builder = scan(document, || Builder::new(registry, limits.components, max_file_bytes))?;
+        let builder = scan(document, || {
+            Builder::new(registry, limits.components, max_file_bytes)
+        })?;
         if builder.ready.len() > limits.components {
-            return Err(NodeError::limit("the number of components", limits.components, "components"));
+            return Err(NodeError::limit(
+                "the number of components",
+                limits.components,
+                "components",
+            ));
         }
         if builder.hosts.len() > max_file_bytes {
             return Err(limits.exceeded("the document's hosts file", limits.document_size, "document_size"));
@@ -63,13 +69,18 @@ impl Membership {
 
     /// A document that was accepted once is not held to today's limits.
     pub fn of_stored(document: Option<&[u8]>, registry: &Registry) -> Result<Self, NodeError> {
-        Ok(scan(document.unwrap_or(b"{}"), || Builder::new(registry, usize::MAX, usize::MAX))?.finish())
+        Ok(scan(document.unwrap_or(b"{}"), || {
+            Builder::new(registry, usize::MAX, usize::MAX)
+        })?
+        .finish())
     }
 
     /// The memory that these files take in the tree. `etc-hosts` repeats `hosts`.
     pub fn cost(&self) -> u64 {
-        let files =
-            self.components.iter().map(|(name, lines)| FILE_BYTES + (3 * name.len() + lines.len()) as u64);
+        let files = self
+            .components
+            .iter()
+            .map(|(name, lines)| FILE_BYTES + (3 * name.len() + lines.len()) as u64);
         (2 * self.hosts.len() + self.members.len() + self.identities.bytes()) as u64 + files.sum::<u64>()
     }
 }
@@ -87,12 +98,22 @@ pub fn listed_instances(document: &[u8], component: &str) -> Result<Vec<ListedIn
         }
 
         fn container(&mut self, _: usize, container: Container<'a>) {
-            let index = trimmed(container.instance).filter(|_| self.is_in_it).as_deref().and_then(index_of);
-            self.found
-                .extend(index.map(|index| ListedInstance { index, container: container.id.map(Into::into) }));
+            let index = trimmed(container.instance)
+                .filter(|_| self.is_in_it)
+                .as_deref()
+                .and_then(index_of);
+            self.found.extend(index.map(|index| ListedInstance {
+                index,
+                container: container.id.map(Into::into),
+            }));
         }
     }
-    Ok(scan(document, || Collector { wanted: component, is_in_it: false, found: Vec::new() })?.found)
+    Ok(scan(document, || Collector {
+        wanted: component,
+        is_in_it: false,
+        found: Vec::new(),
+    })?
+    .found)
 }
 
 /// An instance name, which may be empty, and a host name.
@@ -144,9 +165,14 @@ impl<'a> Listener<'a> for Builder<'a> {
 
     fn container(&mut self, position: usize, container: Container<'a>) {
         let position = Some(position);
-        let [hostname, instance, ips, state, id] =
-            [container.hostname, container.instance, container.ip, container.state, container.id]
-                .map(|field| trimmed(field).unwrap_or_default());
+        let [hostname, instance, ips, state, id] = [
+            container.hostname,
+            container.instance,
+            container.ip,
+            container.state,
+            container.id,
+        ]
+        .map(|field| trimmed(field).unwrap_or_default());
         let is_ready = state.eq_ignore_ascii_case(READY);
         if hostname.is_empty() {
             // YARN lists a container before it has a host name.
@@ -173,12 +199,17 @@ impl<'a> Listener<'a> for Builder<'a> {
             return self.skip(position, "component_instance_name", &instance, NOT_A_WORD);
         }
         let ip = self.add_hosts(position, &ips, &hostname, &instance);
-        if !state.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
+        if !state
+            .bytes()
+            .all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+        {
             self.skip(position, "state", &state, "is not a state, such as READY");
         }
         let (joined, joined_in) = self.joined.remove(&*instance).unzip();
         let no_ports = BTreeMap::new();
-        let container = joined_in.flatten().or(Some(&*id).filter(|id| id.starts_with("container_")));
+        let container = joined_in
+            .flatten()
+            .or(Some(&*id).filter(|id| id.starts_with("container_")));
         self.add_member(&Row {
             instance: &instance,
             hostname: &hostname,
@@ -208,10 +239,18 @@ impl<'a> Listener<'a> for Builder<'a> {
 impl<'a> Builder<'a> {
     fn new(registry: &'a Registry, max_components: usize, max_file_bytes: usize) -> Self {
         let joined = registry.members().filter_map(|(registration, member)| {
-            let container = registration.container.as_deref().filter(|_| registration.is_local());
+            let container = registration
+                .container
+                .as_deref()
+                .filter(|_| registration.is_local());
             Some((member.instance.as_deref()?, (member, container)))
         });
-        Self { max_components, max_file_bytes, joined: joined.collect(), ..Self::default() }
+        Self {
+            max_components,
+            max_file_bytes,
+            joined: joined.collect(),
+            ..Self::default()
+        }
     }
 
     /// Returns the first address.
@@ -233,22 +272,44 @@ impl<'a> Builder<'a> {
             }
         }
         if let Some(ip) = ips.next() {
-            self.skip(position, "ip", ip, "and what follows are past a container's 8 addresses");
+            self.skip(
+                position,
+                "ip",
+                ip,
+                "and what follows are past a container's 8 addresses",
+            );
         }
         first.unwrap_or_default()
     }
 
     fn add_member(&mut self, row: &Row<'_>) {
         let has_room = self.members.len() <= self.max_file_bytes.saturating_mul(MEMBERS_PER_DOCUMENT_BYTE);
-        let Some(component) = self.component.as_deref().filter(|_| has_room) else { return };
-        let index = index_of(row.instance).map(|index| index.to_string()).unwrap_or_default();
-        let ports: Vec<_> = row.ports.iter().map(|(name, port)| format!("{name}={port}")).collect();
+        let Some(component) = self.component.as_deref().filter(|_| has_room) else {
+            return;
+        };
+        let index = index_of(row.instance)
+            .map(|index| index.to_string())
+            .unwrap_or_default();
+        let ports: Vec<_> = row
+            .ports
+            .iter()
+            .map(|(name, port)| format!("{name}={port}"))
+            .collect();
         let (state, ports) = (if row.is_ready { READY } else { UNREADY }, ports.join(","));
-        let words = [component, &index, row.instance, row.hostname, row.ip, state, &ports]
-            .map(|word| if word.is_empty() { "-" } else { word });
+        let words = [
+            component,
+            &index,
+            row.instance,
+            row.hostname,
+            row.ip,
+            state,
+            &ports,
+        ]
+        .map(|word| if word.is_empty() { "-" } else { word });
         push_line(&mut self.members, &words);
         if let Some(container) = row.container.filter(|id| !id.is_empty() && is_word(id)) {
-            self.identities.add(container, [words[0], words[1], words[2], words[4]]);
+            self.identities
+                .add(container, [words[0], words[1], words[2], words[4]]);
         }
     }
 
@@ -270,7 +331,14 @@ impl<'a> Builder<'a> {
             if !ip.is_empty() {
                 push_line(&mut self.hosts, &[ip, hostname, instance]);
             }
-            self.add_member(&Row { instance, hostname, ip, is_ready, ports: &member.ports, container });
+            self.add_member(&Row {
+                instance,
+                hostname,
+                ip,
+                is_ready,
+                ports: &member.ports,
+                container,
+            });
             if is_ready {
                 self.add_ready(instance.into(), hostname.into());
             }
@@ -279,7 +347,9 @@ impl<'a> Builder<'a> {
 
     /// `position` is the container's, if the field is a container's.
     fn skip(&mut self, position: Option<usize>, field: &str, value: &str, why: &str) {
-        let container = position.map(|position| format!("containers[{position}].")).unwrap_or_default();
+        let container = position
+            .map(|position| format!("containers[{position}]."))
+            .unwrap_or_default();
         let place = format!("components[{}].{container}{field}", self.index);
         let value = || value.chars().take(80).collect::<String>();
         self.warn(place, || format!("{:?} {why}; the entry was skipped", value()));
@@ -288,28 +358,46 @@ impl<'a> Builder<'a> {
     fn warn(&mut self, place: String, detail: impl FnOnce() -> String) {
         self.skipped += 1;
         if self.skipped <= MAX_WARNINGS {
-            self.warnings.push(Warning { place, detail: detail() });
+            self.warnings.push(Warning {
+                place,
+                detail: detail(),
+            });
         }
     }
 
     fn finish(mut self) -> Membership {
         self.add_joined();
         self.identities.shrink_to_fit();
-        let Self { hosts, members, identities, ready, mut warnings, skipped, .. } = self;
+        let Self {
+            hosts,
+            members,
+            identities,
+            ready,
+            mut warnings,
+            skipped,
+            ..
+        } = self;
         let mut lines: Vec<_> = hosts.split_inclusive('\n').collect();
         lines.sort_unstable();
         lines.dedup();
         let component = |(name, mut members): (String, Vec<ReadyInstance<'_>>)| {
             members.sort_unstable_by(|a, b| {
-                natural_order(&a.0, &b.0).then_with(|| natural_order(&a.1, &b.1)).then_with(|| a.cmp(b))
+                natural_order(&a.0, &b.0)
+                    .then_with(|| natural_order(&a.1, &b.1))
+                    .then_with(|| a.cmp(b))
             });
             let mut file = String::new();
-            members.iter().for_each(|(_, hostname)| push_line(&mut file, &[hostname]));
+            members
+                .iter()
+                .for_each(|(_, hostname)| push_line(&mut file, &[hostname]));
             (name, file)
         };
         if skipped > MAX_WARNINGS {
             let place = format!("{} more entries", skipped - MAX_WARNINGS);
-            warnings.push(Warning { place, detail: "were skipped".into() });
+            warnings.push(Warning {
+                place,
+                detail: "were skipped".into(),
+            });
         }
         let components = ready.into_iter().map(component).collect();
         Membership {
@@ -353,8 +441,13 @@ fn trimmed(text: Option<Cow<'_, str>>) -> Option<Cow<'_, str>> {
 /// Whether a name is safe both as a file name and as one field of a line.
 pub fn is_word(name: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'/' && byte != b'#';
-    let is_safe =
-        |c: char| if c.is_ascii() { is_plain(c as u8) } else { !c.is_whitespace() && !c.is_control() };
+    let is_safe = |c: char| {
+        if c.is_ascii() {
+            is_plain(c as u8)
+        } else {
+            !c.is_whitespace() && !c.is_control()
+        }
+    };
     name.len() <= 255
         && name != "."
         && !name.as_bytes().windows(2).any(|pair| pair == b"..")

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast;
 use yarn_sysfs_base::json;
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::wire::{NodeInfo, NodeState};
 use yarn_sysfs_client::{Address, AppId};
+use yarn_sysfs_store::Store;
 
 use crate::app::{App, NodeEvent};
 use crate::caller::Caller;
@@ -83,7 +83,9 @@ impl Node {
         let contents: Vec<_> = {
             let state = self.context.state();
             let all = state.apps.values().map(|entry| &entry.content);
-            all.filter(|content| caller.may_act_as(content.record.uid)).cloned().collect()
+            all.filter(|content| caller.may_act_as(content.record.uid))
+                .cloned()
+                .collect()
         };
         contents.iter().map(Content::snapshot).collect()
     }
@@ -104,7 +106,11 @@ impl Node {
 
     pub(crate) fn info_during(&self, drain: Option<&Drain>) -> NodeInfo {
         NodeInfo {
-            state: if drain.is_some() { NodeState::Draining } else { NodeState::Running },
+            state: if drain.is_some() {
+                NodeState::Draining
+            } else {
+                NodeState::Running
+            },
             host: self.host.to_string(),
             drain_deadline: drain.and_then(|drain| drain.deadline),
         }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use yarn_sysfs_base::json;
-use yarn_sysfs_base::store::PendingWrite;
+use yarn_sysfs_store::PendingWrite;
 
 use crate::app::NodeEvent;
 use crate::drain::{self, Drain};

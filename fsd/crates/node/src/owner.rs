@@ -16,7 +16,10 @@ pub struct Owner {
 
 impl Owner {
     pub async fn of_uid(uid: u32) -> Self {
-        Self { user: accounts::label(uid).await, uid }
+        Self {
+            user: accounts::label(uid).await,
+            uid,
+        }
     }
 
     /// Whether a view of this owner's may show what is meant for `intended`.
@@ -33,7 +36,10 @@ impl Owner {
     pub async fn named(user: &str, asker: u32) -> Result<Self, NodeError> {
         let user = user.trim();
         match (accounts::by_name(user, asker).await, user.parse()) {
-            (Ok(Some(account)), _) => Ok(Self { user: account.name, uid: account.uid.as_raw() }),
+            (Ok(Some(account)), _) => Ok(Self {
+                user: account.name,
+                uid: account.uid.as_raw(),
+            }),
             (_, Ok(uid)) if uid != u32::MAX => Ok(Self::of_uid(uid).await),
             (Ok(None), _) => Err(NodeError::UnknownUser(user.chars().take(100).collect())),
             (Err(error), _) => Err(error.into()),

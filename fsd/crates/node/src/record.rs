@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::store::Extra;
 use yarn_sysfs_client::{Address, AppId};
+use yarn_sysfs_store::Extra;
 
 use crate::owner::Owner;
 use crate::registry::Registry;
@@ -27,10 +27,17 @@ pub struct AppRecord {
 
 impl AppRecord {
     pub fn owner(&self) -> Owner {
-        Owner { user: self.user.clone(), uid: self.uid }
+        Owner {
+            user: self.user.clone(),
+            uid: self.uid,
+        }
     }
 
     pub fn addresses(&self) -> Vec<Address> {
-        self.registry.addresses.iter().map(|stored| stored.address.clone()).collect()
+        self.registry
+            .addresses
+            .iter()
+            .map(|stored| stored.address.clone())
+            .collect()
     }
 }

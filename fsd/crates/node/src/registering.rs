@@ -6,8 +6,8 @@ use std::collections::btree_map::Entry;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use yarn_sysfs_base::store::PendingWrite;
 use yarn_sysfs_client::{Address, AppId, Member};
+use yarn_sysfs_store::PendingWrite;
 
 use crate::app::NodeEvent;
 use crate::caller::Writer;
@@ -28,10 +28,16 @@ const MAX_PORTS: usize = 32;
 /// Whether each field is safe in a line of `members` and `hosts`, and the component as a file's name.
 pub fn check_member(member: &Member) -> Result<(), NodeError> {
     let require = |is_sound: bool, field: &str, rule: &str| {
-        if is_sound { Ok(()) } else { Err(NodeError::InvalidMember(format!("{field}: {rule}"))) }
+        if is_sound {
+            Ok(())
+        } else {
+            Err(NodeError::InvalidMember(format!("{field}: {rule}")))
+        }
     };
     let is_name = |name: &str, most: usize| {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         is_plain
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.len() <= most
@@ -48,9 +54,17 @@ pub fn check_member(member: &Member) -> Result<(), NodeError> {
     require_names(&mut [&member.component].into_iter(), "component", 63)?;
     require_names(&mut member.instance.iter(), "instance", 80)?;
     require_names(&mut member.hostname.iter(), "hostname", 253)?;
-    require(member.ip.iter().all(|ip| ip.parse::<IpAddr>().is_ok()), "ip", "it is not an IP address")?;
+    require(
+        member.ip.iter().all(|ip| ip.parse::<IpAddr>().is_ok()),
+        "ip",
+        "it is not an IP address",
+    )?;
     require_names(&mut member.ports.keys(), "ports", 63)?;
-    require(member.ports.values().all(|port| *port != 0), "ports", "a port is from 1 to 65535")?;
+    require(
+        member.ports.values().all(|port| *port != 0),
+        "ports",
+        "a port is from 1 to 65535",
+    )?;
     match member.ports.len() {
         0..=MAX_PORTS => Ok(()),
         _ => require(false, "ports", &format!("a member has at most {MAX_PORTS}")),
@@ -60,7 +74,8 @@ pub fn check_member(member: &Member) -> Result<(), NodeError> {
 impl Node {
     /// Returns false if exactly this address was already set.
     pub async fn set_address(&self, writer: Writer, address: Address) -> Result<bool, NodeError> {
-        self.set_owned_address(writer, StoredAddress::new(address, None), false).await
+        self.set_owned_address(writer, StoredAddress::new(address, None), false)
+            .await
     }
 
     /// It succeeds only once the address is on the disk.
@@ -115,7 +130,9 @@ fn edit<T>(
     let listed = |component: &str| match found.borrow_mut().entry(component.into()) {
         Entry::Occupied(known) => Ok(known.get().clone()),
         Entry::Vacant(unknown) => {
-            let instances = app.read_document()?.map(|it| membership::listed_instances(&it, component));
+            let instances = app
+                .read_document()?
+                .map(|it| membership::listed_instances(&it, component));
             Ok(unknown.insert(instances.transpose()?.unwrap_or_default()).clone())
         }
     };
@@ -133,7 +150,11 @@ fn edit<T>(
         ));
     }
     if registry.registrations.len() > limits.members.max(before.registrations.len()) {
-        return Err(NodeError::limit(format!("another member of {}", app.id), limits.members, "members"));
+        return Err(NodeError::limit(
+            format!("another member of {}", app.id),
+            limits.members,
+            "members",
+        ));
     }
     Arc::make_mut(&mut content.record).registry = registry.into();
     Ok((outcome, Some(content)))
@@ -142,7 +163,10 @@ fn edit<T>(
 fn commit(app: &LockedApp, content: Content) -> Result<PendingWrite, NodeError> {
     let (before, record) = (app.content()?.record, content.record.clone());
     app.reserve(content)?.commit();
-    let write = app.context.store.put_eventually(APP_RECORDS, app.id.as_str(), &*record);
+    let write = app
+        .context
+        .store
+        .put_eventually(APP_RECORDS, app.id.as_str(), &*record);
     app.context.notify(NodeEvent::Registry(app.id.clone()));
     let announce = || {
         if !record.registry.members().eq(before.registry.members()) {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::store::Extra;
 use yarn_sysfs_client::wire::members::{Member, READY, UNREADY};
 use yarn_sysfs_client::{Address, AddressName};
+use yarn_sysfs_store::Extra;
 
 use crate::error::NodeError;
 
@@ -66,7 +66,12 @@ pub struct ListedInstance {
 
 impl StoredAddress {
     pub fn new(address: Address, owner: Option<String>) -> Self {
-        Self { address, owner, listed_in: None, extra: Extra::new() }
+        Self {
+            address,
+            owner,
+            listed_in: None,
+            extra: Extra::new(),
+        }
     }
 }
 
@@ -80,13 +85,17 @@ impl Registration {
     }
 
     fn place(&self) -> Option<(&str, u32)> {
-        self.member.as_ref().and_then(|member| Some((member.component.as_str(), member.index?)))
+        self.member
+            .as_ref()
+            .and_then(|member| Some((member.component.as_str(), member.index?)))
     }
 }
 
 impl Registry {
     pub fn members(&self) -> impl Iterator<Item = (&Registration, &Member)> {
-        self.registrations.iter().filter_map(|each| Some((each, each.member.as_ref()?)))
+        self.registrations
+            .iter()
+            .filter_map(|each| Some((each, each.member.as_ref()?)))
     }
 
     /// The registration of a member on this node.
@@ -106,12 +115,20 @@ impl Registry {
         listed: &[ListedInstance],
     ) -> Result<Registration, NodeError> {
         let earlier = self.registrations.iter().position(|each| each.is_same(&new));
-        let kept = earlier.and_then(|at| self.registrations[at].place()).map(|(_, index)| index);
+        let kept = earlier
+            .and_then(|at| self.registrations[at].place())
+            .map(|(_, index)| index);
         if let Some(member) = &mut new.member {
-            let others = self.registrations.iter().enumerate().filter(|(at, _)| Some(*at) != earlier);
+            let others = self
+                .registrations
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| Some(*at) != earlier);
             let places = others.filter_map(|(_, other)| other.place());
-            let held: BTreeSet<u32> =
-                places.filter(|(name, _)| *name == member.component).map(|(_, index)| index).collect();
+            let held: BTreeSet<u32> = places
+                .filter(|(name, _)| *name == member.component)
+                .map(|(_, index)| index)
+                .collect();
             let index = match kept.or(member.index) {
                 Some(index) if held.contains(&index) => {
                     return Err(NodeError::Taken(format!(
@@ -135,7 +152,10 @@ impl Registry {
     }
 
     pub fn set_ready(&mut self, key: &str, ready: bool) {
-        let own = self.registrations.iter_mut().filter(|each| each.is_local() && each.key == key);
+        let own = self
+            .registrations
+            .iter_mut()
+            .filter(|each| each.is_local() && each.key == key);
         for member in own.filter_map(|each| each.member.as_mut()) {
             member.state = if ready { READY } else { UNREADY }.into();
         }
@@ -147,15 +167,22 @@ impl Registry {
         is_replaced: impl Fn(&str) -> bool,
         new: impl IntoIterator<Item = Registration>,
     ) {
-        self.registrations.retain(|each| !each.node.as_deref().is_some_and(&is_replaced));
+        self.registrations
+            .retain(|each| !each.node.as_deref().is_some_and(&is_replaced));
         let new: Vec<_> = new.into_iter().filter(|each| !each.is_local()).collect();
         let mut free: BTreeSet<_> = new.iter().filter_map(Registration::place).collect();
         for held in self.registrations.iter().filter_map(Registration::place) {
             free.remove(&held);
         }
-        let fits: Vec<_> =
-            new.iter().map(|each| each.place().is_none_or(|place| free.remove(&place))).collect();
-        self.registrations.extend(new.into_iter().zip(fits).filter_map(|(each, fits)| fits.then_some(each)));
+        let fits: Vec<_> = new
+            .iter()
+            .map(|each| each.place().is_none_or(|place| free.remove(&place)))
+            .collect();
+        self.registrations.extend(
+            new.into_iter()
+                .zip(fits)
+                .filter_map(|(each, fits)| fits.then_some(each)),
+        );
     }
 
     pub fn address(&self, name: &AddressName) -> Option<&StoredAddress> {
@@ -164,7 +191,10 @@ impl Registry {
 
     /// Returns false if exactly this address was already set.
     pub fn set_address(&mut self, new: StoredAddress, if_absent: bool) -> Result<bool, NodeError> {
-        let at = match self.addresses.binary_search_by(|stored| stored.address.name.cmp(&new.address.name)) {
+        let at = match self
+            .addresses
+            .binary_search_by(|stored| stored.address.name.cmp(&new.address.name))
+        {
             Ok(at) => at,
             Err(at) => {
                 self.addresses.insert(at, new);
@@ -179,12 +209,17 @@ impl Registry {
         }
         if if_absent {
             let (name, endpoint) = (&present.address.name, present.address.endpoint());
-            return Err(NodeError::Taken(format!("the address {name} is already {endpoint}")));
+            return Err(NodeError::Taken(format!(
+                "the address {name} is already {endpoint}"
+            )));
         }
         if !new.address.is_newer_than(&present.address) {
             return Err(NodeError::StaleAddress(present.address.clone().into()));
         }
-        *present = StoredAddress { extra: std::mem::take(&mut present.extra), ..new };
+        *present = StoredAddress {
+            extra: std::mem::take(&mut present.extra),
+            ..new
+        };
         Ok(true)
     }
 
@@ -196,9 +231,11 @@ impl Registry {
 
     /// Drops ephemeral addresses whose owner has gone, and puts the rest in one order on every node.
     pub(crate) fn normalize(&mut self) {
-        self.registrations.sort_by(|a, b| (&a.node, &a.key).cmp(&(&b.node, &b.key)));
+        self.registrations
+            .sort_by(|a, b| (&a.node, &a.key).cmp(&(&b.node, &b.key)));
         let keys: BTreeSet<_> = self.registrations.iter().map(|each| &each.key).collect();
-        self.addresses.retain(|stored| stored.owner.as_ref().is_none_or(|owner| keys.contains(owner)));
+        self.addresses
+            .retain(|stored| stored.owner.as_ref().is_none_or(|owner| keys.contains(owner)));
     }
 
     pub fn address_owners(&self) -> BTreeMap<String, String> {
@@ -211,10 +248,14 @@ impl Registry {
 
 /// The index under which the document lists this container, or else the lowest that nobody has.
 fn free_index(held: &BTreeSet<u32>, listed: &[ListedInstance], container: Option<&str>) -> u32 {
-    let own = listed.iter().find(|it| container.is_some() && it.container.as_deref() == container);
+    let own = listed
+        .iter()
+        .find(|it| container.is_some() && it.container.as_deref() == container);
     if let Some(own) = own.filter(|own| !held.contains(&own.index)) {
         return own.index;
     }
     let listed: BTreeSet<u32> = listed.iter().map(|it| it.index).collect();
-    (0..).find(|index| !held.contains(index) && !listed.contains(index)).expect("members are limited")
+    (0..)
+        .find(|index| !held.contains(index) && !listed.contains(index))
+        .expect("members are limited")
 }

@@ -27,19 +27,48 @@ fn one(name: &str, patch: Patch) -> Entries {
 }
 
 fn directory(entries: Entries) -> Patch {
-    Patch::Dir { owner: None, entries, exact: true }
+    Patch::Dir {
+        owner: None,
+        entries,
+        exact: true,
+    }
 }
 
 pub fn root(files: &NodeFiles) -> Entries {
-    [node_files(files), one(APPS, Patch::Dir { owner: None, entries: Vec::new(), exact: false })].concat()
+    [
+        node_files(files),
+        one(
+            APPS,
+            Patch::Dir {
+                owner: None,
+                entries: Vec::new(),
+                exact: false,
+            },
+        ),
+    ]
+    .concat()
 }
 
 /// A whole application, created if need be.
 pub fn app(id: &AppId, owner: &Owner, mut view: Entries) -> Entries {
     // Each container has its own `containers/ID` mounted here.
     view.push(("self".into(), directory(Vec::new())));
-    let view = one(VIEW, Patch::Dir { owner: None, entries: view, exact: false });
-    in_apps(id, Patch::Dir { owner: Some(owner.uid), entries: view, exact: true })
+    let view = one(
+        VIEW,
+        Patch::Dir {
+            owner: None,
+            entries: view,
+            exact: false,
+        },
+    );
+    in_apps(
+        id,
+        Patch::Dir {
+            owner: Some(owner.uid),
+            entries: view,
+            exact: true,
+        },
+    )
 }
 
 /// Part of a view that exists.
@@ -56,7 +85,10 @@ fn in_apps(id: &AppId, patch: Patch) -> Entries {
 }
 
 pub fn node_files(files: &NodeFiles) -> Entries {
-    files.iter().map(|(name, bytes)| (name.to_string(), Patch::File(bytes.clone()))).collect()
+    files
+        .iter()
+        .map(|(name, bytes)| (name.to_string(), Patch::File(bytes.clone())))
+        .collect()
 }
 
 pub fn service(document: Option<Bytes>, membership: Membership) -> Entries {
@@ -65,15 +97,30 @@ pub fn service(document: Option<Bytes>, membership: Membership) -> Entries {
         None => (Patch::Absent, Patch::Absent),
     };
     let mut entries = members(membership);
-    entries.extend([("app.json".into(), app_json), ("service.json".into(), service_json)]);
+    entries.extend([
+        ("app.json".into(), app_json),
+        ("service.json".into(), service_json),
+    ]);
     entries
 }
 
-pub fn members(Membership { hosts, components, members, .. }: Membership) -> Entries {
-    let components = components.into_iter().map(|(name, lines)| (name, Patch::File(lines.into())));
+pub fn members(
+    Membership {
+        hosts,
+        components,
+        members,
+        ..
+    }: Membership,
+) -> Entries {
+    let components = components
+        .into_iter()
+        .map(|(name, lines)| (name, Patch::File(lines.into())));
     vec![
         // It is bound over /etc/hosts, and a bind stays on its inode.
-        ("etc-hosts".into(), Patch::InPlace([LOOPBACK_LINES, &hosts].concat().into())),
+        (
+            "etc-hosts".into(),
+            Patch::InPlace([LOOPBACK_LINES, &hosts].concat().into()),
+        ),
         ("hosts".into(), Patch::File(hosts.into())),
         ("components".into(), directory(components.collect())),
         ("members".into(), Patch::File(members.into())),
@@ -82,11 +129,22 @@ pub fn members(Membership { hosts, components, members, .. }: Membership) -> Ent
 
 pub fn addresses(addresses: &[Address]) -> Entries {
     let file = |address: &Address| {
-        (address.name.to_string(), Patch::File(format!("{}\n", address.endpoint()).into()))
+        (
+            address.name.to_string(),
+            Patch::File(format!("{}\n", address.endpoint()).into()),
+        )
     };
     vec![
-        ("addresses".into(), directory(addresses.iter().map(file).collect())),
-        ("addresses.json".into(), Patch::File(json(&AddressList { addresses: addresses.to_vec() }))),
+        (
+            "addresses".into(),
+            directory(addresses.iter().map(file).collect()),
+        ),
+        (
+            "addresses.json".into(),
+            Patch::File(json(&AddressList {
+                addresses: addresses.to_vec(),
+            })),
+        ),
     ]
 }
 
@@ -96,10 +154,16 @@ pub fn containers(containers: &BTreeMap<String, ContainerFiles>, identities: &Id
             ("limits.json".into(), Patch::File(files.limits.clone())),
             ("usage.json".into(), Patch::Sampled(files.usage_recipe.clone())),
         ];
-        let words = identities.get(id).into_iter().flat_map(|identity| identity.split(' '));
+        let words = identities
+            .get(id)
+            .into_iter()
+            .flat_map(|identity| identity.split(' '));
         let own = ["component", "index", "instance", "ip"].into_iter().zip(words);
         entries.extend(own.map(|(name, word)| (name.into(), Patch::File(format!("{word}\n").into()))));
         (id.clone(), directory(entries))
     };
-    one("containers", directory(containers.iter().map(container).collect()))
+    one(
+        "containers",
+        directory(containers.iter().map(container).collect()),
+    )
 }

@@ -58,8 +58,12 @@ impl Node {
     async fn create_views(&self, ids: &[AppId]) {
         let (mut batches, mut bytes) = (Vec::<Vec<AppId>>::new(), 0);
         for id in ids {
-            let Ok(document) = self.context.with_entry(id, |entry| entry.content.document) else { continue };
-            let size = document.map_or(0, |header| header.bytes).max(BATCH_BYTES / VIEWS_PER_BATCH);
+            let Ok(document) = self.context.with_entry(id, |entry| entry.content.document) else {
+                continue;
+            };
+            let size = document
+                .map_or(0, |header| header.bytes)
+                .max(BATCH_BYTES / VIEWS_PER_BATCH);
             match batches.last_mut().filter(|_| bytes + size <= BATCH_BYTES) {
                 Some(batch) => {
                     batch.push(id.clone());
@@ -74,7 +78,9 @@ impl Node {
         let create = async |batch: Vec<AppId>| {
             drop(tokio::time::timeout(VIEW_TIMEOUT, self.workers.create_views(&batch)).await)
         };
-        futures_util::stream::iter(batches).for_each_concurrent(VIEWS_AT_ONCE, create).await;
+        futures_util::stream::iter(batches)
+            .for_each_concurrent(VIEWS_AT_ONCE, create)
+            .await;
     }
 
     /// Waits until these views and the root are up to date. A view that is blocked follows later.
@@ -86,8 +92,11 @@ impl Node {
     /// Views with containers come first, since those have readers.
     fn views_behind(&self, views: Views) -> Vec<AppId> {
         let state = self.context.state();
-        let mut behind: Vec<_> =
-            state.apps.iter().filter(|(_, entry)| state.is_behind(entry) && views.includes(entry)).collect();
+        let mut behind: Vec<_> = state
+            .apps
+            .iter()
+            .filter(|(_, entry)| state.is_behind(entry) && views.includes(entry))
+            .collect();
         behind.sort_by_key(|(_, entry)| entry.containers.is_empty());
         behind.into_iter().map(|(id, _)| id.clone()).collect()
     }
@@ -143,6 +152,8 @@ impl Node {
             }
             self.context.repair.notify_one();
         };
-        futures_util::stream::iter(apps).for_each_concurrent(at_once, visit).await;
+        futures_util::stream::iter(apps)
+            .for_each_concurrent(at_once, visit)
+            .await;
     }
 }

@@ -45,7 +45,12 @@ pub fn scan<'a, L: Listener<'a>>(document: &'a [u8], listener: impl Fn() -> L) -
     let walk = |mode| {
         let mut listener = listener();
         let mut deserializer = serde_json::Deserializer::from_str(text);
-        Walk { listener: &mut listener, mode, level: Level::Service }.deserialize(&mut deserializer)?;
+        Walk {
+            listener: &mut listener,
+            mode,
+            level: Level::Service,
+        }
+        .deserialize(&mut deserializer)?;
         deserializer.end().map(|()| listener)
     };
     walk(ParseMode::Regular).or_else(|_| {
@@ -58,7 +63,10 @@ pub fn scan<'a, L: Listener<'a>>(document: &'a [u8], listener: impl Fn() -> L) -
             } else {
                 ""
             };
-            invalid(format!("invalid JSON: {}{hint}", text::explain_json_error(text, &error)))
+            invalid(format!(
+                "invalid JSON: {}{hint}",
+                text::explain_json_error(text, &error)
+            ))
         })?;
         walk(ParseMode::Tolerant).map_err(|_| invalid("the document must be a JSON object, in braces".into()))
     })
@@ -99,7 +107,11 @@ struct Walk<'l, L> {
 
 impl<'a, L: Listener<'a>> Walk<'_, L> {
     fn down(&mut self, level: Level) -> Walk<'_, L> {
-        Walk { listener: self.listener, mode: self.mode, level }
+        Walk {
+            listener: self.listener,
+            mode: self.mode,
+            level,
+        }
     }
 
     /// Enters a value whose syntax is sound. One of the wrong type is skipped.
@@ -174,13 +186,17 @@ impl<'a, L: Listener<'a>> Visitor<'a> for Walk<'_, L> {
     }
 
     fn visit_seq<S: SeqAccess<'a>>(mut self, mut items: S) -> Result<(), S::Error> {
-        let item = if matches!(self.level, Level::Components) { Level::Component } else { Level::Container };
+        let item = if matches!(self.level, Level::Components) {
+            Level::Component
+        } else {
+            Level::Container
+        };
         for index in 0.. {
             let next = match self.mode {
                 ParseMode::Regular => items.next_element_seed(self.down(item(index)))?,
-                ParseMode::Tolerant => {
-                    items.next_element::<&RawValue>()?.map(|value| self.enter(item(index), value))
-                }
+                ParseMode::Tolerant => items
+                    .next_element::<&RawValue>()?
+                    .map(|value| self.enter(item(index), value)),
             };
             if next.is_none() {
                 break;

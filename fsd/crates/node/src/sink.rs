@@ -68,7 +68,9 @@ fn patch(files: &mut BTreeMap<String, Bytes>, directory: &str, entries: Entries)
             Patch::SameAsPrevious => {
                 files.insert(path, previous.clone());
             }
-            Patch::Dir { entries, exact: true, .. } => {
+            Patch::Dir {
+                entries, exact: true, ..
+            } => {
                 let is_listed = |child: &str| entries.iter().any(|(name, _)| name == child);
                 files.retain(|file, _| child_of(&inside, file).is_none_or(is_listed));
                 patch(files, &inside, entries);

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use yarn_sysfs_base::store::{DocumentHeader, Store, StoreError};
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_store::{DocumentHeader, Store, StoreError};
 
 use crate::app::{App, ContainerFiles, Version};
 use crate::budget::{Account, Budget, Cost};
@@ -59,7 +59,11 @@ pub struct Content {
 
 impl Content {
     pub fn new(record: AppRecord) -> Self {
-        Self { record: record.into(), document: None, derived_bytes: 0 }
+        Self {
+            record: record.into(),
+            document: None,
+            derived_bytes: 0,
+        }
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -80,22 +84,35 @@ impl Content {
     }
 
     fn cost(&self) -> Cost {
-        Cost::of(&self.record, self.document.map_or(0, |header| header.bytes), self.derived_bytes)
+        Cost::of(
+            &self.record,
+            self.document.map_or(0, |header| header.bytes),
+            self.derived_bytes,
+        )
     }
 }
 
 impl State {
     /// It blocks. No limit applies: whatever was accepted is loaded again.
     pub fn load(store: &Store) -> Result<Self, StoreError> {
-        let mut state = Self { drain: store.get(drain::KIND, drain::KEY)?, ..Self::default() };
+        let mut state = Self {
+            drain: store.get(drain::KIND, drain::KEY)?,
+            ..Self::default()
+        };
         store.recover::<AppRecord>(APP_RECORDS)?;
         let mut headers = store.documents().headers()?;
         for (_, record) in store.load::<AppRecord>(APP_RECORDS)? {
-            state.set(Content { document: headers.remove(&record.id), ..Content::new(record) });
+            state.set(Content {
+                document: headers.remove(&record.id),
+                ..Content::new(record)
+            });
         }
         for orphan in headers.keys() {
             // It is tried again before the name gets a new owner.
-            if let Err(error) = store.documents().set_aside(orphan, "its application has no record") {
+            if let Err(error) = store
+                .documents()
+                .set_aside(orphan, "its application has no record")
+            {
                 tracing::warn!(%error, "a document with no application stays where it is");
             }
         }
@@ -104,7 +121,8 @@ impl State {
 
     /// Whether there is room for an application to have this content.
     pub fn check_room(&self, writer: Writer, content: &Content, limits: &Limits) -> Result<(), NodeError> {
-        self.budget.check(writer, Account::of(&content.record), self.growth(content), limits)
+        self.budget
+            .check(writer, Account::of(&content.record), self.growth(content), limits)
     }
 
     /// Keeps the room for this content from other changes, until [`State::end_reservation`].
@@ -123,7 +141,10 @@ impl State {
     }
 
     fn growth(&self, content: &Content) -> Cost {
-        let present = self.apps.get(&content.record.id).map(|entry| entry.content.cost());
+        let present = self
+            .apps
+            .get(&content.record.id)
+            .map(|entry| entry.content.cost());
         content.cost().beyond(present.unwrap_or_default())
     }
 

@@ -25,9 +25,14 @@ pub enum Part {
 pub fn announce(context: &Context, id: &AppId, part: Part) -> Result<bool, NodeError> {
     let view_lock = context.with_entry(id, |entry| entry.view_lock.clone())?;
     let _view = lock(&view_lock);
-    let Some((patch, generation)) = render(context, id, &view_lock, part)? else { return Ok(false) };
+    let Some((patch, generation)) = render(context, id, &view_lock, part)? else {
+        return Ok(false);
+    };
     if !patch.is_empty() {
-        context.sink.apply(patch).inspect_err(|_| context.mark_dirty(id))?;
+        context
+            .sink
+            .apply(patch)
+            .inspect_err(|_| context.mark_dirty(id))?;
     }
     context.with_entry(id, |entry| entry.generation = generation)?;
     Ok(true)
@@ -35,7 +40,9 @@ pub fn announce(context: &Context, id: &AppId, part: Part) -> Result<bool, NodeE
 
 /// Makes views that the tree lacks, in one announcement. They have no readers, so none can hold up the others.
 pub fn create(context: &Context, views: Vec<(&AppId, Part)>) -> Result<(), NodeError> {
-    let view_locks = views.iter().map(|(id, _)| context.with_entry(id, |entry| entry.view_lock.clone()));
+    let view_locks = views
+        .iter()
+        .map(|(id, _)| context.with_entry(id, |entry| entry.view_lock.clone()));
     let view_locks = view_locks.collect::<Result<Vec<_>, _>>()?;
     let _views: Vec<_> = view_locks.iter().map(|view_lock| lock(view_lock)).collect();
     let (mut patches, mut rendered) = (Entries::new(), Vec::new());
@@ -63,7 +70,10 @@ fn render(
 ) -> Result<Option<(Entries, u64)>, NodeError> {
     let mut state = context.state();
     let (generation, node_files) = (state.generation, state.node_files.clone());
-    let entry = state.apps.get_mut(id).ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
+    let entry = state
+        .apps
+        .get_mut(id)
+        .ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
     let is_whole = entry.is_dirty;
     let is_same_view = std::sync::Arc::ptr_eq(&entry.view_lock, view_lock);
     if !is_same_view || is_whole && !matches!(part, Part::Service(..)) {
@@ -73,9 +83,14 @@ fn render(
     entry.is_dirty = false;
     let mut containers_were_dirty = std::mem::take(&mut entry.containers_are_dirty);
     if let Part::Members(membership) | Part::Service(_, membership) = &mut part {
-        let former =
-            std::mem::replace(&mut entry.identities, std::mem::take(&mut membership.identities).into());
-        containers_were_dirty |= entry.containers.keys().any(|id| former.get(id) != entry.identities.get(id));
+        let former = std::mem::replace(
+            &mut entry.identities,
+            std::mem::take(&mut membership.identities).into(),
+        );
+        containers_were_dirty |= entry
+            .containers
+            .keys()
+            .any(|id| former.get(id) != entry.identities.get(id));
     }
     let containers = (is_whole || containers_were_dirty).then(|| entry.containers.clone());
     let identities = entry.identities.clone();
@@ -90,7 +105,11 @@ fn render(
     if is_whole || matches!(part, Part::Addresses) {
         files.extend(render::addresses(&record.addresses()));
     }
-    files.extend(containers.iter().flat_map(|containers| render::containers(containers, &identities)));
+    files.extend(
+        containers
+            .iter()
+            .flat_map(|containers| render::containers(containers, &identities)),
+    );
     match part {
         Part::Service(document, membership) => files.extend(render::service(document, membership)),
         Part::Members(membership) => files.extend(render::members(membership)),
@@ -106,9 +125,14 @@ fn render(
 
 /// Takes a removed application out of the tree, if it is still there.
 pub fn clear(context: &Context, id: &AppId) -> Result<(), NodeError> {
-    let Some(view_lock) = context.state().removed.get(id).cloned() else { return Ok(()) };
+    let Some(view_lock) = context.state().removed.get(id).cloned() else {
+        return Ok(());
+    };
     let _view = lock(&view_lock);
-    context.sink.apply(render::removal(id)).inspect_err(|_| context.repair.notify_one())?;
+    context
+        .sink
+        .apply(render::removal(id))
+        .inspect_err(|_| context.repair.notify_one())?;
     context.state().removed.remove(id);
     Ok(())
 }

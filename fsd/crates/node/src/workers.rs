@@ -53,19 +53,27 @@ impl Workers {
             let thread = self.threads.acquire(writer.party()).await;
             ((place, thread), self.app_locks.acquire(id.clone()).await)
         };
-        let (share, lock) =
-            timeout(CHANGE_TIMEOUT, admission).await.map_err(|_| NodeError::Busy(id.clone()))?;
-        let app = LockedApp { context: self.context.clone(), id: id.clone(), writer, _lock: lock };
+        let (share, lock) = timeout(CHANGE_TIMEOUT, admission)
+            .await
+            .map_err(|_| NodeError::Busy(id.clone()))?;
+        let app = LockedApp {
+            context: self.context.clone(),
+            id: id.clone(),
+            writer,
+            _lock: lock,
+        };
         let work = off_thread(move || {
             let _share = share;
             let outcome = change(&app);
             app.context.follow_memory_cap();
             outcome
         });
-        timeout(CHANGE_TIMEOUT, work).await.map_err(|_| match self.context.store.trouble() {
-            Some(trouble) => NodeError::Stalled(id.clone(), trouble),
-            None => NodeError::Blocked(id.clone()),
-        })?
+        timeout(CHANGE_TIMEOUT, work)
+            .await
+            .map_err(|_| match self.context.store.trouble() {
+                Some(trouble) => NodeError::Stalled(id.clone(), trouble),
+                None => NodeError::Blocked(id.clone()),
+            })?
     }
 
     /// Makes views that the tree lacks, together. One that fails stays dirty. `ids` are in order.
@@ -84,7 +92,9 @@ impl Workers {
         off_thread(move || {
             view::create(
                 &context,
-                apps.iter().filter_map(|app| Some((&app.id, app.stored_service().ok()?))).collect(),
+                apps.iter()
+                    .filter_map(|app| Some((&app.id, app.stored_service().ok()?)))
+                    .collect(),
             )
         })
         .await
@@ -94,7 +104,11 @@ impl Workers {
     pub async fn sync_view(&self, id: &AppId) -> Result<(), NodeError> {
         let clean_view_owner = {
             let state = self.context.state();
-            state.apps.get(id).filter(|entry| !entry.is_dirty).map(|entry| entry.content.record.uid)
+            state
+                .apps
+                .get(id)
+                .filter(|entry| !entry.is_dirty)
+                .map(|entry| entry.content.record.uid)
         };
         if let Some(uid) = clean_view_owner {
             let refresh = async {
@@ -107,7 +121,10 @@ impl Workers {
                 })
                 .await
             };
-            if timeout(CHANGE_TIMEOUT, refresh).await.map_err(|_| NodeError::Blocked(id.clone()))?? {
+            if timeout(CHANGE_TIMEOUT, refresh)
+                .await
+                .map_err(|_| NodeError::Blocked(id.clone()))??
+            {
                 return Ok(());
             }
         }

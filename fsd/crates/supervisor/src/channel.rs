@@ -69,8 +69,12 @@ impl AsFd for ControlChannel {
 impl ControlChannel {
     /// This end, and the one to make a process's standard input.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) =
-            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let (ours, theirs) = socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         Ok((ours.into(), theirs))
     }
 
@@ -119,7 +123,10 @@ impl ControlChannel {
         let mut body = Vec::new();
         File::from(descriptors.pop().ok_or(io::ErrorKind::InvalidData)?).read_to_end(&mut body)?;
         let names: Vec<String> = serde_json::from_slice(&names)?;
-        Ok((serde_json::from_slice(&body)?, names.into_iter().zip(descriptors).collect()))
+        Ok((
+            serde_json::from_slice(&body)?,
+            names.into_iter().zip(descriptors).collect(),
+        ))
     }
 
     fn send_packet(&self, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
@@ -128,7 +135,12 @@ impl ControlChannel {
         if !descriptors.is_empty() {
             control.push(SendAncillaryMessage::ScmRights(descriptors));
         }
-        sendmsg(self, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)?;
+        sendmsg(
+            self,
+            &[IoSlice::new(bytes)],
+            &mut control,
+            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+        )?;
         Ok(())
     }
 
@@ -180,8 +192,17 @@ mod tests {
 
     #[test]
     fn messages_keep_the_form_that_the_first_release_reads() {
-        let commands = [Command::Ping { processes: Vec::new() }, Command::Retire, Command::Close];
-        assert_eq!(to_value(commands).unwrap(), json!([{"ping": {"processes": []}}, "retire", "close"]));
+        let commands = [
+            Command::Ping {
+                processes: Vec::new(),
+            },
+            Command::Retire,
+            Command::Close,
+        ];
+        assert_eq!(
+            to_value(commands).unwrap(),
+            json!([{"ping": {"processes": []}}, "retire", "close"])
+        );
         let reports = [
             Report::Ready { release: "1".into() },
             Report::Alive,
@@ -203,7 +224,10 @@ mod tests {
         drop(child);
         assert!(supervisor.receive::<Report>().unwrap().is_none());
         assert!(matches!(supervisor.receive(), Ok(Some(Report::Retiring))));
-        assert_eq!(supervisor.receive::<Report>().unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        assert_eq!(
+            supervisor.receive::<Report>().unwrap_err().kind(),
+            io::ErrorKind::UnexpectedEof
+        );
     }
 
     #[test]
@@ -211,12 +235,16 @@ mod tests {
         let (supervisor, child) = pair();
         let (reader, mut writer) = io::pipe().unwrap();
         let message = "x".repeat(10 * MAX_MESSAGE_BYTES);
-        supervisor.send_with_fds(&message, &[("pipe", reader.as_fd())]).unwrap();
+        supervisor
+            .send_with_fds(&message, &[("pipe", reader.as_fd())])
+            .unwrap();
         let (received, mut descriptors) = child.receive_with_fds::<String>().unwrap();
         assert_eq!(received, message);
         writer.write_all(b"!").unwrap();
         let mut byte = [0];
-        File::from(descriptors.remove("pipe").unwrap()).read_exact(&mut byte).unwrap();
+        File::from(descriptors.remove("pipe").unwrap())
+            .read_exact(&mut byte)
+            .unwrap();
         assert_eq!((&byte, descriptors.len()), (b"!", 0));
     }
 }

@@ -92,7 +92,10 @@ impl Child {
     }
 
     pub fn adopt(role: Role, pid: u32, channel: ControlChannel) -> Result<Self> {
-        let pidfd = pidfd_open(Pid::from_raw(pid as i32).context("bad process id")?, PidfdFlags::empty())?;
+        let pidfd = pidfd_open(
+            Pid::from_raw(pid as i32).context("bad process id")?,
+            PidfdFlags::empty(),
+        )?;
         Ok(Self {
             role,
             pid,
@@ -178,11 +181,16 @@ impl Child {
             is_readable(&[self.pidfd.as_fd()], REAP_TIMEOUT);
         }
         // There is no status while it is stuck in the kernel. It then counts as killed.
-        let status = waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED | WaitIdOptions::NOHANG)
-            .ok()
-            .flatten();
+        let status = waitid(
+            WaitId::PidFd(self.pidfd.as_fd()),
+            WaitIdOptions::EXITED | WaitIdOptions::NOHANG,
+        )
+        .ok()
+        .flatten();
         let code = status.and_then(|status| status.exit_status());
-        let signal = status.and_then(|status| status.terminating_signal()).unwrap_or(libc::SIGKILL);
+        let signal = status
+            .and_then(|status| status.terminating_signal())
+            .unwrap_or(libc::SIGKILL);
         let cause = code.map_or_else(|| format!("signal {signal}"), |code| format!("exit code {code}"));
         Exit {
             is_success: code == Some(0),

@@ -43,19 +43,31 @@ pub fn serve_as<S: Sources>(
     tuning::keep_the_heap_small();
     SigSet::empty().thread_set_mask()?;
     rustix::thread::set_name(&CString::new(format!("sysfs-{}", role.name()))?)?;
-    let reporter = Reporter { channel, is_ready: Arc::default() };
+    let reporter = Reporter {
+        channel,
+        is_ready: Arc::default(),
+    };
     let outcome = sources.settings().and_then(|config| {
         logging::init(config.log);
-        work(ChildContext { sources, descriptors, reporter: reporter.clone() })
+        work(ChildContext {
+            sources,
+            descriptors,
+            reporter: reporter.clone(),
+        })
     });
-    let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
-    reporter.send(&Report::Failed { error: format!("{error:#}").chars().take(2000).collect() });
+    let Err(error) = outcome else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    reporter.send(&Report::Failed {
+        error: format!("{error:#}").chars().take(2000).collect(),
+    });
     Ok(ExitCode::FAILURE)
 }
 
 impl<S: Sources> ChildContext<S> {
     pub fn take(&mut self, resource: Resource) -> Result<OwnedFd> {
-        self.take_if_given(resource).with_context(|| format!("the supervisor gave no {}", resource.name()))
+        self.take_if_given(resource)
+            .with_context(|| format!("the supervisor gave no {}", resource.name()))
     }
 
     pub fn take_if_given(&mut self, resource: Resource) -> Option<OwnedFd> {
@@ -63,7 +75,10 @@ impl<S: Sources> ChildContext<S> {
     }
 
     pub fn take_journal(&mut self) -> Result<[File; 2]> {
-        Ok([self.take(Resource::JournalA)?.into(), self.take(Resource::JournalB)?.into()])
+        Ok([
+            self.take(Resource::JournalA)?.into(),
+            self.take(Resource::JournalB)?.into(),
+        ])
     }
 
     pub fn reporter(&self) -> Reporter {
@@ -77,7 +92,11 @@ impl<S: Sources> ChildContext<S> {
     pub fn on_command(self, mut handle: impl FnMut(Command) + Send + 'static) -> Result<()> {
         let serve = move || {
             // The descriptors that were not taken, such as the lock, stay open until the exit.
-            let Self { reporter, descriptors: _held, .. } = self;
+            let Self {
+                reporter,
+                descriptors: _held,
+                ..
+            } = self;
             let mut heap = tuning::HeapTrimmer::default();
             let mut progress = Progress::new();
             let error = loop {
@@ -111,7 +130,9 @@ impl<S: Sources> ChildContext<S> {
 impl Reporter {
     pub fn ready(&self, release: &str) {
         self.is_ready.store(true, Ordering::Relaxed);
-        self.send(&Report::Ready { release: release.into() });
+        self.send(&Report::Ready {
+            release: release.into(),
+        });
     }
 
     pub fn alive(&self) {

@@ -18,10 +18,17 @@ pub fn acquire(dir: &Path) -> Result<File> {
             fs::create_dir_all(dir)?;
             fs::set_permissions(dir, Permissions::from_mode(0o755))?;
         }
-        File::options().create(true).append(true).mode(0o600).open(dir.join(LOCK_FILE))
+        File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(dir.join(LOCK_FILE))
     };
     let file = open().with_context(|| {
-        format!("cannot use {}; run as its owner, or choose a directory with --dir", dir.display())
+        format!(
+            "cannot use {}; run as its owner, or choose a directory with --dir",
+            dir.display()
+        )
     })?;
     wait_for_lock(file, dir)
 }
@@ -30,7 +37,11 @@ pub fn acquire(dir: &Path) -> Result<File> {
 pub fn acquire_existing(dir: &Path) -> Result<Option<File>> {
     // Opened for reading only: root may be calling, in a directory that is another user's.
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    match File::options().read(true).custom_flags(flags).open(dir.join(LOCK_FILE)) {
+    match File::options()
+        .read(true)
+        .custom_flags(flags)
+        .open(dir.join(LOCK_FILE))
+    {
         Ok(file) => wait_for_lock(file, dir).map(Some),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot use {}; run as its owner", dir.display())),

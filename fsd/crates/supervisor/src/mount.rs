@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use rustix::io::Errno;
-use yarn_sysfs_base::mount_table;
-use yarn_sysfs_base::privileged::{Privileged, without_links};
 use yarn_sysfs_executor::Op;
+use yarn_sysfs_executor::mount_table;
+use yarn_sysfs_executor::privileged::{Privileged, without_links};
 
 use crate::settings::{Settings, Sources};
 
@@ -25,7 +25,7 @@ pub fn attach<S: Sources>(config: &Settings) -> Result<FuseMount> {
         );
     }
     let mount = mount_fuse(config, &target)?;
-    if let Err(error) = S::initialize_fuse(&mount.device) {
+    if let Err(error) = yarn_sysfs_tree::initialize(&mount.device) {
         detach(config)?;
         return Err(error).context("the FUSE handshake failed");
     }
@@ -45,8 +45,9 @@ pub fn detach(config: &Settings) -> Result<()> {
 pub fn detach_abandoned(config: &Settings) -> Result<bool> {
     let target = config.dirs.mount();
     // The kernel lists a FUSE filesystem here until its last mount and open file have gone.
-    let entry =
-        device_number(CWD, &target).ok().map(|(major, minor)| format!("/sys/class/bdi/{major}:{minor}"));
+    let entry = device_number(CWD, &target)
+        .ok()
+        .map(|(major, minor)| format!("/sys/class/bdi/{major}:{minor}"));
     let entry = entry.filter(|entry| Path::new(entry).exists());
     detach(config)?;
     Ok(entry.is_some_and(|entry| matches!(Path::new(&entry).try_exists(), Ok(false))))
@@ -60,8 +61,11 @@ pub struct FuseMount {
 
 fn mount_fuse(config: &Settings, target: &Path) -> Result<FuseMount> {
     let privileged = Privileged::find(config.executor.as_deref());
-    let descriptors =
-        privileged.run_blocking(&[Op::MountFuse { target: without_links(target)? }]).map_err(|error| {
+    let descriptors = privileged
+        .run_blocking(&[Op::MountFuse {
+            target: without_links(target)?,
+        }])
+        .map_err(|error| {
             let advice = if !Path::new("/dev/fuse").exists() {
                 "there is no /dev/fuse: run `modprobe fuse`, or start the container with --device /dev/fuse"
             } else if privileged.executor.is_some() {
@@ -73,14 +77,18 @@ fn mount_fuse(config: &Settings, target: &Path) -> Result<FuseMount> {
             };
             anyhow!("{error}; {advice}")
         })?;
-    let [device, writable] =
-        descriptors.try_into().ok().context("the executor did not hand over the mount")?;
+    let [device, writable] = descriptors
+        .try_into()
+        .ok()
+        .context("the executor did not hand over the mount")?;
     Ok(FuseMount { device, writable })
 }
 
 /// Detaches the FUSE mounts on `target`, if there are any, without calling into them.
 fn unmount_fuse(config: &Settings, target: &Path) -> Result<()> {
-    let unmount = Op::UnmountFuse { target: without_links(target)? };
+    let unmount = Op::UnmountFuse {
+        target: without_links(target)?,
+    };
     Privileged::find(config.executor.as_deref()).run_blocking(&[unmount])?;
     Ok(())
 }
@@ -96,7 +104,12 @@ pub fn is_attached(writable: BorrowedFd<'_>, target: &Path) -> Result<bool> {
 }
 
 fn device_number(dir: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<(u32, u32)> {
-    let status = statx(dir, path, AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?;
+    let status = statx(
+        dir,
+        path,
+        AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH,
+        StatxFlags::MNT_ID,
+    )?;
     Ok((status.stx_dev_major, status.stx_dev_minor))
 }
 
@@ -110,7 +123,9 @@ pub fn is_aborted(device: BorrowedFd<'_>) -> bool {
 /// The handshake can override the kernel's default timeout, but not its maximum.
 fn warn_of_request_timeout() {
     // Kernels before 6.14 have no timeouts.
-    let Ok(seconds) = std::fs::read_to_string("/proc/sys/fs/fuse/max_request_timeout") else { return };
+    let Ok(seconds) = std::fs::read_to_string("/proc/sys/fs/fuse/max_request_timeout") else {
+        return;
+    };
     if seconds.trim() != "0" {
         tracing::warn!(
             "fs.fuse.max_request_timeout is {}: if a restart of the daemon takes more seconds than that, the \

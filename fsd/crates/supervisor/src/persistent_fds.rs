@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::SocketType;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::lease;
+use yarn_sysfs_tree::lease;
 
 use crate::role::Resource;
 use crate::settings::{Settings, Sources};
@@ -58,7 +58,9 @@ impl PersistentFds {
 
     /// Removes what a daemon has left behind, once nothing holds its lock.
     pub fn clear_abandoned(config: &Settings) -> Result<()> {
-        let Some(_lock) = lock::acquire_existing(&config.dirs.runtime)? else { return Ok(()) };
+        let Some(_lock) = lock::acquire_existing(&config.dirs.runtime)? else {
+            return Ok(());
+        };
         end_abandoned_views(config)?;
         sockets::remove_all(&config.dirs);
         mount::detach(config)
@@ -69,23 +71,42 @@ impl PersistentFds {
     }
 
     pub fn named(&self, resources: &[Resource]) -> Vec<(&'static str, BorrowedFd<'_>)> {
-        resources.iter().filter_map(|resource| Some((resource.name(), self.get(*resource)?))).collect()
+        resources
+            .iter()
+            .filter_map(|resource| Some((resource.name(), self.get(*resource)?)))
+            .collect()
     }
 
     /// Keeps the TCP socket if it already has this address.
     pub fn listen_on(&mut self, address: Option<SocketAddr>) -> Result<()> {
-        let current = self.by_name.remove(Resource::TcpSocket.name()).map(TcpListener::from);
+        let current = self
+            .by_name
+            .remove(Resource::TcpSocket.name())
+            .map(TcpListener::from);
         let Some(address) = address else { return Ok(()) };
         let kept = current.filter(|listener| listener.local_addr().is_ok_and(|bound| bound == address));
         let listener = kept.map_or_else(|| TcpListener::bind(address), Ok);
-        self.put(Resource::TcpSocket, listener.with_context(|| format!("cannot listen on {address}"))?);
+        self.put(
+            Resource::TcpSocket,
+            listener.with_context(|| format!("cannot listen on {address}"))?,
+        );
         Ok(())
     }
 
     fn listen_in(&mut self, dirs: &Dirs) -> Result<()> {
         for (resource, path, kind, mode) in [
-            (Resource::TreeSocket, dirs.tree_socket(), SocketType::STREAM, 0o600),
-            (Resource::ControlSocket, dirs.control_socket(), SocketType::SEQPACKET, 0o600),
+            (
+                Resource::TreeSocket,
+                dirs.tree_socket(),
+                SocketType::STREAM,
+                0o600,
+            ),
+            (
+                Resource::ControlSocket,
+                dirs.control_socket(),
+                SocketType::SEQPACKET,
+                0o600,
+            ),
             (Resource::ApiSocket, dirs.api_socket(), SocketType::STREAM, 0o666),
         ] {
             self.put(resource, sockets::listen(&path, kind, mode)?);

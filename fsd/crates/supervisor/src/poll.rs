@@ -11,7 +11,10 @@ pub const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// Whether any becomes readable in time. It never returns false early, even if `poll` fails.
 pub fn is_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) -> bool {
-    let mut polled: Vec<_> = descriptors.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let mut polled: Vec<_> = descriptors
+        .iter()
+        .map(|fd| PollFd::new(fd, PollFlags::IN))
+        .collect();
     let deadline = Instant::now() + timeout;
     let left = || deadline.saturating_duration_since(Instant::now());
     loop {

@@ -19,7 +19,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { cpu_time: Duration::ZERO, io_counters: File::open("/proc/self/io").ok(), reads: 0 }
+        Self {
+            cpu_time: Duration::ZERO,
+            io_counters: File::open("/proc/self/io").ok(),
+            reads: 0,
+        }
     }
 
     /// Whether the process has computed, or read from a disk however slow, since the last call.

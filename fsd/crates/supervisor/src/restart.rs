@@ -25,7 +25,10 @@ pub struct RestartPolicy {
 
 impl Default for RestartPolicy {
     fn default() -> Self {
-        Self { backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY), is_failing: false }
+        Self {
+            backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
+            is_failing: false,
+        }
     }
 }
 
@@ -38,7 +41,11 @@ impl RestartPolicy {
             _ => {}
         }
         let was_failing = std::mem::replace(&mut self.is_failing, true);
-        if was_failing { self.backoff.next_delay() } else { Duration::ZERO }
+        if was_failing {
+            self.backoff.next_delay()
+        } else {
+            Duration::ZERO
+        }
     }
 }
 
@@ -47,7 +54,11 @@ impl RestartPolicy {
 /// To its parent such a kill looks like any other, so a rise in this count is the only sign.
 pub fn oom_kills() -> Option<u64> {
     let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
-    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+    counters
+        .lines()
+        .find_map(|line| line.strip_prefix("oom_kill "))?
+        .parse()
+        .ok()
 }
 
 #[cfg(test)]
@@ -64,10 +75,16 @@ mod tests {
     fn every_kind_of_crash_loop_backs_off_and_a_healthy_run_ends_that() {
         for (served_for, was_killed_by_others) in [(None, false), (None, true), (BRIEFLY, false)] {
             let mut policy = RestartPolicy::default();
-            let ending = Ending { served_for, was_killed_by_others };
+            let ending = Ending {
+                served_for,
+                was_killed_by_others,
+            };
             assert_eq!(policy.delay_after(ending), Duration::ZERO);
             assert!((LONGEST_DELAY / 2..=LONGEST_DELAY).contains(&last_of_twenty(&mut policy, ending)));
-            let healthy = Ending { served_for: Some(HEALTHY_AFTER), ..ending };
+            let healthy = Ending {
+                served_for: Some(HEALTHY_AFTER),
+                ..ending
+            };
             assert_eq!(policy.delay_after(healthy), Duration::ZERO);
             assert!(policy.delay_after(ending) <= FIRST_DELAY);
         }
@@ -75,7 +92,10 @@ mod tests {
 
     #[test]
     fn kills_of_a_working_child_do_not_back_off() {
-        let killed = Ending { served_for: BRIEFLY, was_killed_by_others: true };
+        let killed = Ending {
+            served_for: BRIEFLY,
+            was_killed_by_others: true,
+        };
         assert!(last_of_twenty(&mut RestartPolicy::default(), killed) <= FIRST_DELAY);
     }
 }

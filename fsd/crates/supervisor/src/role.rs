@@ -18,7 +18,10 @@ impl std::str::FromStr for Role {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let roles = [Self::Server, Self::Agent, Self::Preflight, Self::Nudge];
-        roles.into_iter().find(|role| role.name() == name).ok_or("no such role")
+        roles
+            .into_iter()
+            .find(|role| role.name() == name)
+            .ok_or("no such role")
     }
 }
 

@@ -23,7 +23,11 @@ const MAX_DESCRIPTORS: u64 = 65_536;
 /// Runs the daemon until SIGTERM or SIGINT.
 pub fn run<S: Sources>(read_sources: impl FnOnce() -> Result<S>, fd_store: bool) -> Result<()> {
     let is_upgrade = std::env::var_os(HANDOVER_VARIABLE).is_some();
-    let stored = if fd_store && !is_upgrade { Some(systemd::stored()?) } else { None };
+    let stored = if fd_store && !is_upgrade {
+        Some(systemd::stored()?)
+    } else {
+        None
+    };
     let stop_signals = catch([Signal::SIGTERM, Signal::SIGINT])?;
     let reload_signals = catch([Signal::SIGHUP])?;
     let mut supervisor = if is_upgrade {
@@ -56,10 +60,16 @@ fn start<S: Sources>(
 ) -> Result<Supervisor<S>> {
     let config = sources.settings()?;
     logging::init(config.log);
-    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    config
+        .warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     raise_descriptor_limit();
 
-    let program = Program { binary: own_binary()?, sources };
+    let program = Program {
+        binary: own_binary()?,
+        sources,
+    };
     let wants_fd_store = stored.is_some();
     let resumed = resume(stored.unwrap_or_default(), &config)?;
     let has_resumed = resumed.is_some();
@@ -106,7 +116,10 @@ fn supervise<S: Sources>(supervisor: &mut Supervisor<S>, reload_signals: &Signal
     loop {
         supervisor.remount_if_aborted()?;
         supervisor.replace_ended_children()?;
-        let control = supervisor.fds.get(Resource::ControlSocket).context("the control socket is lost")?;
+        let control = supervisor
+            .fds
+            .get(Resource::ControlSocket)
+            .context("the control socket is lost")?;
         let restart_at = supervisor.slots.iter().filter_map(ChildSlot::restart_at).min();
         supervisor.wait_for_news(&[reload_signals.as_fd(), control], restart_at);
 

@@ -1,8 +1,6 @@
 //! What the supervisor needs from the program that it supervises.
 
-use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -15,9 +13,6 @@ use yarn_sysfs_base::logging;
 pub trait Sources: Clone + Serialize + DeserializeOwned + Send + 'static {
     /// The release of this binary.
     fn release() -> &'static str;
-
-    /// Answers the kernel's first request on a new mount.
-    fn initialize_fuse(device: &OwnedFd) -> io::Result<()>;
 
     /// The same flags, with the config file as it is now.
     fn read_again(&self) -> Result<Self>;

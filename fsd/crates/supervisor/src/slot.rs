@@ -49,7 +49,11 @@ impl ChildSlot {
     }
 
     pub fn clear_if_ended(&mut self) -> Option<Exit> {
-        if self.child.as_mut()?.read_reports() { None } else { self.clear() }
+        if self.child.as_mut()?.read_reports() {
+            None
+        } else {
+            self.clear()
+        }
     }
 
     /// Kills the child if need be, and sets the time of the next start.
@@ -61,7 +65,10 @@ impl ChildSlot {
         let oom_kills_before = std::mem::replace(&mut self.oom_kills, restart::oom_kills());
         let was_killed_by_others = exit.was_killed && !is_hung && self.oom_kills == oom_kills_before;
         self.restarts += 1;
-        self.back_off(Ending { served_for, was_killed_by_others });
+        self.back_off(Ending {
+            served_for,
+            was_killed_by_others,
+        });
         Some(exit)
     }
 
@@ -74,7 +81,10 @@ impl ChildSlot {
             Ok(child) => self.child = Some(child),
             Err(error) => {
                 tracing::error!("{error:#}; trying again");
-                self.back_off(Ending { served_for: None, was_killed_by_others: false });
+                self.back_off(Ending {
+                    served_for: None,
+                    was_killed_by_others: false,
+                });
             }
         }
         self.child.is_some()

@@ -11,9 +11,15 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use yarn_sysfs_base::dirs::Dirs;
 
 pub fn listen(path: &Path, kind: SocketType, mode: u32) -> Result<OwnedFd> {
-    let address = SocketAddrUnix::new(path).ok().filter(|_| path.as_os_str().len() < 108);
-    let address = address
-        .with_context(|| format!("{} is too long for a socket; choose a shorter --dir", path.display()))?;
+    let address = SocketAddrUnix::new(path)
+        .ok()
+        .filter(|_| path.as_os_str().len() < 108);
+    let address = address.with_context(|| {
+        format!(
+            "{} is too long for a socket; choose a shorter --dir",
+            path.display()
+        )
+    })?;
     let bind = || -> io::Result<OwnedFd> {
         remove(path)?;
         let socket = rustix::net::socket_with(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;

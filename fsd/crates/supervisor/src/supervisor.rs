@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signalfd::SignalFd;
 use rustix::process::WaitOptions;
 use sd_notify::NotifyState;
-use yarn_sysfs_base::lease;
 use yarn_sysfs_client::wire::ProcessInfo;
+use yarn_sysfs_tree::lease;
 
 use crate::channel::Command;
 use crate::child::{Child, Exit, Program};
@@ -42,7 +42,9 @@ pub struct Supervisor<S> {
 }
 
 pub fn own_binary() -> Result<OwnedFd> {
-    Ok(File::open("/proc/self/exe").context("cannot open this program's own binary")?.into())
+    Ok(File::open("/proc/self/exe")
+        .context("cannot open this program's own binary")?
+        .into())
 }
 
 impl<S: Sources> Supervisor<S> {
@@ -52,8 +54,15 @@ impl<S: Sources> Supervisor<S> {
 
     /// Sleeps until a child, a stop signal or one of `others` has news, or a ping or `wake_at` is due.
     pub fn wait_for_news(&self, others: &[BorrowedFd<'_>], wake_at: Option<Instant>) {
-        let children = self.slots.iter().flat_map(|slot| &slot.child).flat_map(Child::descriptors);
-        let watched: Vec<_> = children.chain([self.stop_signals.as_fd()]).chain(others.to_vec()).collect();
+        let children = self
+            .slots
+            .iter()
+            .flat_map(|slot| &slot.child)
+            .flat_map(Child::descriptors);
+        let watched: Vec<_> = children
+            .chain([self.stop_signals.as_fd()])
+            .chain(others.to_vec())
+            .collect();
         let wake_at = wake_at.map_or(self.next_ping, |wake_at| wake_at.min(self.next_ping));
         is_readable(&watched, wake_at.saturating_duration_since(Instant::now()));
     }
@@ -85,8 +94,15 @@ impl<S: Sources> Supervisor<S> {
     }
 
     pub fn kill_hung_children(&mut self) {
-        for slot in self.slots.iter_mut().filter(|slot| slot.child.as_ref().is_some_and(Child::is_hung)) {
-            tracing::warn!(process = slot.role.name(), "a process stopped answering; replacing it");
+        for slot in self
+            .slots
+            .iter_mut()
+            .filter(|slot| slot.child.as_ref().is_some_and(Child::is_hung))
+        {
+            tracing::warn!(
+                process = slot.role.name(),
+                "a process stopped answering; replacing it"
+            );
             slot.clear();
         }
     }
@@ -97,21 +113,32 @@ impl<S: Sources> Supervisor<S> {
             return false;
         }
         self.next_ping = Instant::now() + PING_INTERVAL;
-        self.slots.iter_mut().flat_map(|slot| &mut slot.child).for_each(Child::count_ping_interval);
+        self.slots
+            .iter_mut()
+            .flat_map(|slot| &mut slot.child)
+            .for_each(Child::count_ping_interval);
         self.ping();
         systemd::notify(NotifyState::Watchdog);
         let is_recovering =
             |child: &Child| child.ready_at.is_none() && child.progressed_at.elapsed() < 2 * PING_INTERVAL;
         if self.slots.iter().flat_map(|slot| &slot.child).any(is_recovering) {
-            systemd::notify(NotifyState::ExtendTimeoutUsec(RECOVERY_EXTENSION.as_micros() as u32));
+            systemd::notify(NotifyState::ExtendTimeoutUsec(
+                RECOVERY_EXTENSION.as_micros() as u32
+            ));
         }
         true
     }
 
     pub fn ping(&mut self) {
-        let own = ProcessInfo { role: "supervisor".into(), pid: std::process::id(), restarts: 0 };
-        let processes: Vec<_> =
-            [own].into_iter().chain(self.slots.iter().filter_map(ChildSlot::describe)).collect();
+        let own = ProcessInfo {
+            role: "supervisor".into(),
+            pid: std::process::id(),
+            restarts: 0,
+        };
+        let processes: Vec<_> = [own]
+            .into_iter()
+            .chain(self.slots.iter().filter_map(ChildSlot::describe))
+            .collect();
         for child in self.slots.iter_mut().flat_map(|slot| &mut slot.child) {
             child.ping(processes.clone());
         }
@@ -185,7 +212,9 @@ impl<S: Sources> Supervisor<S> {
             tracing::info!("stopped; systemd keeps the mount for the next start");
             return;
         }
-        let has_closed_views = self.stop_children(&Command::Close).is_some_and(|server| server.is_success);
+        let has_closed_views = self
+            .stop_children(&Command::Close)
+            .is_some_and(|server| server.is_success);
         if has_views && !has_closed_views {
             lease::wait_for_expiry();
         }

@@ -9,8 +9,14 @@ use sd_notify::NotifyState;
 use crate::persistent_fds::PersistentFds;
 
 /// Meant for the supervisor alone.
-pub const VARIABLES: [&str; 6] =
-    ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES"];
+pub const VARIABLES: [&str; 6] = [
+    "NOTIFY_SOCKET",
+    "WATCHDOG_USEC",
+    "WATCHDOG_PID",
+    "LISTEN_FDS",
+    "LISTEN_PID",
+    "LISTEN_FDNAMES",
+];
 
 pub fn notify(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
@@ -35,14 +41,21 @@ pub fn stored() -> Result<PersistentFds> {
 pub fn store(fds: &PersistentFds) -> Result<bool> {
     for (name, descriptor) in &fds.by_name {
         // A mount's descriptor cannot be polled.
-        let states = [NotifyState::FdStore, NotifyState::FdName(name), NotifyState::Custom("FDPOLL=0")];
+        let states = [
+            NotifyState::FdStore,
+            NotifyState::FdName(name),
+            NotifyState::Custom("FDPOLL=0"),
+        ];
         sd_notify::notify_with_fds(&states, &[descriptor.as_fd()])?;
     }
     Ok(std::env::var_os("NOTIFY_SOCKET").is_some())
 }
 
 pub fn forget(name: &str) -> Result<()> {
-    Ok(sd_notify::notify(&[NotifyState::FdStoreRemove, NotifyState::FdName(name)])?)
+    Ok(sd_notify::notify(&[
+        NotifyState::FdStoreRemove,
+        NotifyState::FdName(name),
+    ])?)
 }
 
 /// Empties the store of these descriptors.

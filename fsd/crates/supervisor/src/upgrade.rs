@@ -67,23 +67,33 @@ struct HandedChild {
 /// Asks the daemon in `dirs` to move to `binary`, and waits until it has.
 pub fn request_upgrade(dirs: &Dirs, binary: &Path) -> Result<Upgraded> {
     let path = dirs.control_socket();
-    let socket =
-        rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    let socket = rustix::net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
     match rustix::net::connect(&socket, &SocketAddrUnix::new(&path)?) {
         Err(Errno::ACCESS) => bail!("only root and the daemon's user may upgrade it"),
         Err(Errno::NOENT | Errno::CONNREFUSED) => bail!(ClientError::NotRunning { socket: path }),
         connected => connected.with_context(|| format!("cannot connect to {}", path.display()))?,
     }
     let channel = ControlChannel::from(socket);
-    channel.send(&Request { binary: dirs::absolute(binary) })?;
-    let answer = channel.receive::<Answer>().context("the daemon ended during the upgrade")?;
+    channel.send(&Request {
+        binary: dirs::absolute(binary),
+    })?;
+    let answer = channel
+        .receive::<Answer>()
+        .context("the daemon ended during the upgrade")?;
     let answer = answer.context("this release does not understand the daemon's answer")?;
     answer.map_err(|error| anyhow!("the daemon was not upgraded, and goes on as before: {error}"))
 }
 
 /// Returns only if there is no upgrade after all.
 pub fn answer_request<S: Sources>(supervisor: &mut Supervisor<S>) {
-    let Some(control) = supervisor.fds.get(Resource::ControlSocket) else { return };
+    let Some(control) = supervisor.fds.get(Resource::ControlSocket) else {
+        return;
+    };
     let requester = match rustix::net::accept_with(control, SocketFlags::CLOEXEC) {
         Ok(socket) => ControlChannel::from(socket),
         Err(error) => {
@@ -95,12 +105,18 @@ pub fn answer_request<S: Sources>(supervisor: &mut Supervisor<S>) {
     if !is_readable(&[requester.as_fd()], REQUEST_TIMEOUT) {
         return;
     }
-    let Ok(Some(Request { binary })) = requester.receive() else { return };
+    let Ok(Some(Request { binary })) = requester.receive() else {
+        return;
+    };
     // With O_NONBLOCK, a path that is a pipe cannot stop the supervisor.
-    let opened =
-        rustix::fs::open(&binary, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty());
-    let Err(error) =
-        opened.map_err(Into::into).and_then(|opened| move_to(supervisor, opened, Some(&requester)));
+    let opened = rustix::fs::open(
+        &binary,
+        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK,
+        Mode::empty(),
+    );
+    let Err(error) = opened
+        .map_err(Into::into)
+        .and_then(|opened| move_to(supervisor, opened, Some(&requester)));
     let error = format!("{}: {error:#}", binary.display());
     tracing::error!(error, "the upgrade failed; going on as before");
     requester.send(&Answer::Err(error)).ok();
@@ -109,7 +125,10 @@ pub fn answer_request<S: Sources>(supervisor: &mut Supervisor<S>) {
 /// Reads the config again, by an upgrade to the same binary.
 pub fn reload<S: Sources>(supervisor: &mut Supervisor<S>) {
     let Err(error) = own_binary().and_then(|binary| move_to(supervisor, binary, None));
-    tracing::error!(error = format!("{error:#}"), "the reload failed; going on as before");
+    tracing::error!(
+        error = format!("{error:#}"),
+        "the reload failed; going on as before"
+    );
 }
 
 /// Returns only if it fails. The main loop then starts the old binary's children again.
@@ -119,7 +138,10 @@ fn move_to<S: Sources>(
     requester: Option<&ControlChannel>,
 ) -> Result<Infallible> {
     ensure!(supervisor.has_served, "the daemon is still starting");
-    let program = Program { binary, sources: supervisor.program.sources.read_again()? };
+    let program = Program {
+        binary,
+        sources: supervisor.program.sources.read_again()?,
+    };
     preflight(supervisor, &program)?;
     supervisor.stop_children(&Command::Retire);
     let Err(error) = start_children(supervisor, &program)
@@ -187,12 +209,20 @@ fn hand_over<S: Sources>(
     requester: Option<&ControlChannel>,
 ) -> Result<Infallible> {
     let mut children = Vec::new();
-    let mut descriptors: Vec<_> =
-        supervisor.fds.by_name.iter().map(|(name, descriptor)| (name.as_str(), descriptor.as_fd())).collect();
+    let mut descriptors: Vec<_> = supervisor
+        .fds
+        .by_name
+        .iter()
+        .map(|(name, descriptor)| (name.as_str(), descriptor.as_fd()))
+        .collect();
     descriptors.extend(requester.map(|channel| (REQUESTER, channel.as_fd())));
     for slot in &supervisor.slots {
         let Some(child) = &slot.child else { continue };
-        children.push(HandedChild { role: slot.role, pid: child.pid, restarts: slot.restarts });
+        children.push(HandedChild {
+            role: slot.role,
+            pid: child.pid,
+            restarts: slot.restarts,
+        });
         descriptors.push((slot.role.name(), child.channel.as_fd()));
     }
     let handover = Handover {
@@ -206,7 +236,10 @@ fn hand_over<S: Sources>(
     let (ours, successors) = ControlChannel::pair()?;
     ours.send_with_fds(&handover, &descriptors)?;
     let mut command = program.command();
-    command.args(std::env::args_os().skip(1)).env(HANDOVER_VARIABLE, "1").stdin(successors);
+    command
+        .args(std::env::args_os().skip(1))
+        .env(HANDOVER_VARIABLE, "1")
+        .stdin(successors);
     Err(command.exec().into())
 }
 
@@ -214,7 +247,12 @@ fn hand_over<S: Sources>(
 pub fn take_over<S: Sources>(stop_signals: SignalFd) -> Result<Supervisor<S>> {
     let (handover, mut descriptors) = ControlChannel::from_stdin()?.receive_with_fds::<Handover<S>>()?;
     rustix::thread::set_name(c"yarn-sysfs")?;
-    let Handover { release, sources, uses_fd_store, children } = handover;
+    let Handover {
+        release,
+        sources,
+        uses_fd_store,
+        children,
+    } = handover;
     let config = sources.settings()?;
     logging::init(config.log);
 
@@ -227,7 +265,10 @@ pub fn take_over<S: Sources>(stop_signals: SignalFd) -> Result<Supervisor<S>> {
     }
     tracing::info!(from = release, to = S::release(), "upgraded");
     if let Some(requester) = descriptors.remove(REQUESTER) {
-        let upgraded = Upgraded { from: release, to: S::release().into() };
+        let upgraded = Upgraded {
+            from: release,
+            to: S::release().into(),
+        };
         ControlChannel::from(requester).send(&Answer::Ok(upgraded)).ok();
     }
     let fds = PersistentFds { by_name: descriptors };
@@ -237,7 +278,10 @@ pub fn take_over<S: Sources>(stop_signals: SignalFd) -> Result<Supervisor<S>> {
         tracing::warn!("cannot update systemd's descriptor store: {error:#}");
     }
     Ok(Supervisor {
-        program: Program { binary: own_binary()?, sources },
+        program: Program {
+            binary: own_binary()?,
+            sources,
+        },
         config,
         fds,
         slots,

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::{print, print_json};
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_client::wire::members::AddressOptions;
 use yarn_sysfs_client::wire::{AddressList, SetAddress};
 use yarn_sysfs_client::{AddressName, AppId, Endpoint, ViewError};
 
-use crate::output::{print, print_json};
 use crate::reader::{Source, own_container, those_that_exist};
 
 #[derive(clap::Subcommand)]
@@ -112,7 +112,12 @@ fn set(args: SetArgs, dirs: &Dirs) -> Result<()> {
         if_absent,
         json,
     } = args;
-    let wanted = SetAddress { host, port, attempt_id: attempt, timestamp };
+    let wanted = SetAddress {
+        host,
+        port,
+        attempt_id: attempt,
+        timestamp,
+    };
     let address = if ephemeral || if_absent {
         let mut options = AddressOptions::default();
         options.ephemeral = Some(ephemeral);
@@ -129,21 +134,43 @@ fn set(args: SetArgs, dirs: &Dirs) -> Result<()> {
     if json { print_json(&address) } else { Ok(()) }
 }
 
-fn get(GetArgs { name, wait, not, source, json }: GetArgs, dirs: &Dirs) -> Result<()> {
+fn get(
+    GetArgs {
+        name,
+        wait,
+        not,
+        source,
+        json,
+    }: GetArgs,
+    dirs: &Dirs,
+) -> Result<()> {
     let deadline = Instant::now() + wait.unwrap_or_default().0;
     let view = source.view(dirs, Some(deadline))?;
     let found = view.wait_for(deadline, |view| {
-        Ok(view.address(name.as_str())?.filter(|address| Some(address.endpoint()) != not))
+        Ok(view
+            .address(name.as_str())?
+            .filter(|address| Some(address.endpoint()) != not))
     });
     let address = match (found, &not) {
         (Err(ViewError::TimedOut), None) => {
-            let names = view.addresses()?.iter().map(|address| address.name.to_string()).collect();
-            Err(anyhow!("there is no address called {name}; {}", those_that_exist("addresses", names)))
+            let names = view
+                .addresses()?
+                .iter()
+                .map(|address| address.name.to_string())
+                .collect();
+            Err(anyhow!(
+                "there is no address called {name}; {}",
+                those_that_exist("addresses", names)
+            ))
         }
         (Err(ViewError::TimedOut), Some(failed)) => {
             Err(anyhow!("there is no address called {name} other than {failed}"))
         }
         (found, _) => Ok(found?),
     }?;
-    if json { print_json(&address) } else { print(format!("{}\n", address.endpoint())) }
+    if json {
+        print_json(&address)
+    } else {
+        print(format!("{}\n", address.endpoint()))
+    }
 }

@@ -40,12 +40,18 @@ pub(crate) fn exec<'a>(
 /// Says why, and gives a shell's exit code.
 pub(crate) fn not_started(words: &[OsString], error: &io::Error) -> ExitCode {
     let _ = writeln!(io::stderr(), "yarn-sysfs: cannot execute {:?}: {error}", words[0]);
-    ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+    ExitCode::from(if error.kind() == ErrorKind::NotFound {
+        127
+    } else {
+        126
+    })
 }
 
 /// From here on, signals go to `events`. Call it before a child is started.
 pub(crate) fn catch_signals<E: From<Received> + Send + 'static>(events: Sender<E>) -> Result<()> {
-    let caught = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
+    let caught = [
+        SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
+    ];
     let mut signals = SignalsInfo::<WithOrigin>::new(caught)?;
     std::thread::Builder::new().spawn(move || {
         for origin in &mut signals {
@@ -82,8 +88,10 @@ impl Child {
 
     /// As a shell gives it, if the child has ended.
     pub fn exit_code(&mut self) -> Result<Option<ExitCode>> {
-        let code =
-            self.0.try_wait()?.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
+        let code = self
+            .0
+            .try_wait()?
+            .map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
         Ok(code.map(|code| ExitCode::from(code as u8)))
     }
 }

@@ -6,11 +6,11 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::print;
 use yarn_sysfs_client::{AppId, View};
 
 use crate::child::{self, Child, Received};
 use crate::member_flags::{MemberFlags, variables_of};
-use crate::output::print;
 use crate::reader::{own_app, own_container, variable};
 use crate::ready_check::ReadyCheck;
 
@@ -36,9 +36,19 @@ pub struct ReadyArgs {
     instance: Option<String>,
 }
 
-pub fn run(Args { app, command, member: flags }: Args, dirs: &Dirs) -> Result<ExitCode> {
+pub fn run(
+    Args {
+        app,
+        command,
+        member: flags,
+    }: Args,
+    dirs: &Dirs,
+) -> Result<ExitCode> {
     let mut join = flags.to_join()?.context("name a component with --component")?;
-    ensure!(flags.ready_cmd.is_none() || !command.is_empty(), "--ready-cmd needs a command after --");
+    ensure!(
+        flags.ready_cmd.is_none() || !command.is_empty(),
+        "--ready-cmd needs a command after --"
+    );
     let app = own_app(app)?;
     join.container = own_container().filter(|_| variable("YARN_SYSFS_APP").as_deref() == Some(app.as_str()));
     join.parent = command.is_empty();
@@ -46,8 +56,12 @@ pub fn run(Args { app, command, member: flags }: Args, dirs: &Dirs) -> Result<Ex
     if command.is_empty() {
         return print(format!("{member}\n")).map(|()| ExitCode::SUCCESS);
     }
-    let variables = variables_of(&member).into_iter().chain([("YARN_SYSFS_APP", app.to_string())]);
-    let Some(line) = &flags.ready_cmd else { return Ok(child::exec(&command, variables)) };
+    let variables = variables_of(&member)
+        .into_iter()
+        .chain([("YARN_SYSFS_APP", app.to_string())]);
+    let Some(line) = &flags.ready_cmd else {
+        return Ok(child::exec(&command, variables));
+    };
 
     let (sender, signals) = mpsc::channel::<Received>();
     child::catch_signals(sender)?;

@@ -5,7 +5,6 @@ mod child;
 mod command;
 mod join;
 mod member_flags;
-pub mod output;
 mod reader;
 mod ready_check;
 mod render;

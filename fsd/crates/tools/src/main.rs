@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_tools::{Command, output};
+use yarn_sysfs_base::output;
+use yarn_sysfs_tools::Command;
 
 /// Read /hadoop/yarn/sysfs, and join its application
 #[derive(Parser)]

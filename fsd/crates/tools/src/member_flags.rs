@@ -40,7 +40,9 @@ pub struct MemberFlags {
 impl MemberFlags {
     /// `None` without `--component`.
     pub fn to_join(&self) -> Result<Option<Join>> {
-        let Some(component) = &self.component else { return Ok(None) };
+        let Some(component) = &self.component else {
+            return Ok(None);
+        };
         let yarn_host = variable("NM_HOST").filter(|_| self.ip.is_none());
         let ip = match (self.ip, &yarn_host) {
             (Some(ip), _) => ip,
@@ -56,7 +58,10 @@ impl MemberFlags {
         join.ip = Some(ip.to_string());
         join.unready = self.unready || self.ready_cmd.is_some();
         for (name, port) in &self.port {
-            ensure!(join.ports.insert(name.clone(), *port).is_none(), "--port {name} is given twice");
+            ensure!(
+                join.ports.insert(name.clone(), *port).is_none(),
+                "--port {name} is given twice"
+            );
         }
         Ok(Some(join))
     }
@@ -66,14 +71,18 @@ pub fn variables_of(member: &Member) -> [(&'static str, String); 3] {
     let [component, index, instance] = MEMBER_VARIABLES;
     [
         (component, member.component.clone()),
-        (index, member.index.map(|index| index.to_string()).unwrap_or_default()),
+        (
+            index,
+            member.index.map(|index| index.to_string()).unwrap_or_default(),
+        ),
         (instance, member.instance.clone().unwrap_or_default()),
     ]
 }
 
 pub fn parse_port(text: &str) -> Result<(String, u16), String> {
-    let pair =
-        text.split_once('=').and_then(|(name, port)| Some((name.trim().into(), port.trim().parse().ok()?)));
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, port)| Some((name.trim().into(), port.trim().parse().ok()?)));
     pair.ok_or_else(|| format!("{text:?} is not NAME=PORT, such as http=8080"))
 }
 
@@ -87,8 +96,16 @@ pub fn first_address() -> Result<Option<IpAddr>> {
     let addresses = nix::ifaddrs::getifaddrs().context("cannot list the network's addresses; give --ip")?;
     let ips = addresses.filter_map(|interface| {
         let address = interface.address?;
-        let v6 = || address.as_sockaddr_in6().map(|it| it.ip()).filter(|ip| !ip.is_unicast_link_local());
-        address.as_sockaddr_in().map(|it| IpAddr::from(it.ip())).or_else(|| v6().map(IpAddr::from))
+        let v6 = || {
+            address
+                .as_sockaddr_in6()
+                .map(|it| it.ip())
+                .filter(|ip| !ip.is_unicast_link_local())
+        };
+        address
+            .as_sockaddr_in()
+            .map(|it| IpAddr::from(it.ip()))
+            .or_else(|| v6().map(IpAddr::from))
     });
     Ok(ips.filter(|ip| !ip.is_loopback()).min_by_key(IpAddr::is_ipv6))
 }

@@ -17,7 +17,9 @@ pub struct Source {
 impl Source {
     /// Waits until `deadline` for the application to be added.
     pub fn view(&self, dirs: &Dirs, deadline: Option<Instant>) -> Result<View> {
-        let Some(app) = &self.app else { return Ok(View::find()?) };
+        let Some(app) = &self.app else {
+            return Ok(View::find()?);
+        };
         // A container cannot see the host's tree, but may still name its own application.
         if variable("YARN_SYSFS_APP").is_some_and(|own| own == app.as_str())
             && let Ok(view) = View::find()
@@ -32,7 +34,11 @@ impl Source {
                         enclosing_app(dirs).is_none(),
                         "a container sees only its own application, and not {app}"
                     );
-                    ensure!(mount.join("apps").is_dir(), "no daemon has its tree at {}", mount.display());
+                    ensure!(
+                        mount.join("apps").is_dir(),
+                        "no daemon has its tree at {}",
+                        mount.display()
+                    );
                     ensure!(
                         deadline.is_none_or(|deadline| Instant::now() < deadline),
                         "there is no application {app} on this node"
@@ -55,7 +61,15 @@ pub fn enclosing_app(dirs: &Dirs) -> Option<AppId> {
 /// `given`, or else the application of this container.
 pub(crate) fn own_app(given: Option<AppId>) -> Result<AppId> {
     let named = || variable("YARN_SYSFS_APP")?.parse().ok();
-    let of_yarn = || Some(variable("CONTAINER_ID")?.parse::<ContainerId>().ok()?.application().into());
+    let of_yarn = || {
+        Some(
+            variable("CONTAINER_ID")?
+                .parse::<ContainerId>()
+                .ok()?
+                .application()
+                .into(),
+        )
+    };
     given
         .or_else(named)
         .or_else(of_yarn)
@@ -67,7 +81,10 @@ pub(crate) fn own_container() -> Option<String> {
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 /// The end of a message about a name that does not exist.

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use yarn_sysfs_base::output::warn;
 use yarn_sysfs_client::{AppId, Client, Member};
 
 use crate::member_flags::variables_of;
-use crate::output::warn;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A program that is starting is asked more often at first.
@@ -28,9 +28,20 @@ pub struct ReadyCheck {
 impl ReadyCheck {
     pub fn new(line: &str, client: Client, app: AppId, member: &Member) -> Self {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).envs(variables_of(member)).process_group(0);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { command, client, app, instance: member.instance.clone().unwrap_or_default() }
+        command
+            .args(["-c", line])
+            .envs(variables_of(member))
+            .process_group(0);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Self {
+            command,
+            client,
+            app,
+            instance: member.instance.clone().unwrap_or_default(),
+        }
     }
 
     /// The check's process, which the caller may give more variables or another user.

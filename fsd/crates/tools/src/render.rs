@@ -12,11 +12,11 @@ use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use yarn_sysfs_base::atomic_file;
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::{print, warn};
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_client::{View, ViewError};
 
 use crate::child::{self, Child, Received};
-use crate::output::{print, warn};
 use crate::reader::Source;
 use crate::template::Template;
 
@@ -62,7 +62,9 @@ impl FromStr for Reaction {
             Ok(number) => Signal::try_from(number),
             Err(_) => format!("SIG{}", name.trim_start_matches("SIG")).parse(),
         };
-        signal.map(|signal| Self(Some(signal))).map_err(|_| "write a signal such as HUP, or none".into())
+        signal
+            .map(|signal| Self(Some(signal)))
+            .map_err(|_| "write a signal such as HUP, or none".into())
     }
 }
 
@@ -87,9 +89,21 @@ struct Renderer {
 }
 
 pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
-    let (template, view) = (Template::read(&args.template)?, args.source.view(dirs, Some(Instant::now()))?);
-    let last = args.out.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
-    let mut renderer = Renderer { template, view, out: args.out.clone(), last, last_error: None };
+    let (template, view) = (
+        Template::read(&args.template)?,
+        args.source.view(dirs, Some(Instant::now()))?,
+    );
+    let last = args
+        .out
+        .as_ref()
+        .and_then(|path| std::fs::read_to_string(path).ok());
+    let mut renderer = Renderer {
+        template,
+        view,
+        out: args.out.clone(),
+        last,
+        last_error: None,
+    };
     if args.command.is_empty() && !args.watch {
         return renderer.update().map(|_| ExitCode::SUCCESS);
     }
@@ -153,7 +167,9 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
                     restart = None;
                     is_stopping = true;
                 }
-                program.iter().try_for_each(|program| program.pass_on(&received))?;
+                program
+                    .iter()
+                    .try_for_each(|program| program.pass_on(&received))?;
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => unreachable!("this holds a sender"),
@@ -203,7 +219,9 @@ impl Renderer {
 
     /// `None` if it failed. Each error is printed once.
     fn update_or_warn(&mut self) -> Option<bool> {
-        let outcome = self.update().map_err(|error| format!("{error:#}; the last rendering stays"));
+        let outcome = self
+            .update()
+            .map_err(|error| format!("{error:#}; the last rendering stays"));
         let error = outcome.as_ref().err().cloned();
         error.iter().filter(|_| error != self.last_error).for_each(warn);
         self.last_error = error;

@@ -21,7 +21,10 @@ struct AddressValue(Address);
 
 impl Object for AddressValue {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        Value::from_serialize(&self.0).get_item(key).ok().filter(|value| !value.is_undefined())
+        Value::from_serialize(&self.0)
+            .get_item(key)
+            .ok()
+            .filter(|value| !value.is_undefined())
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
@@ -37,16 +40,24 @@ impl Template {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
-        let source = text::decode(&bytes).with_context(|| name.clone())?.replace("\r\n", "\n");
+        let source = text::decode(&bytes)
+            .with_context(|| name.clone())?
+            .replace("\r\n", "\n");
         Ok(Self { name, source })
     }
 
     pub fn render(&self, view: &View) -> Result<String> {
         let members = view.members()?;
         let own = view.own_instance()?;
-        let me = members.iter().find(|member| own.is_some() && member.instance == own);
-        let by_name =
-            |address: Address| (address.name.to_string(), Value::from_object(AddressValue(address)));
+        let me = members
+            .iter()
+            .find(|member| own.is_some() && member.instance == own);
+        let by_name = |address: Address| {
+            (
+                address.name.to_string(),
+                Value::from_object(AddressValue(address)),
+            )
+        };
         let addresses: BTreeMap<_, _> = view.addresses()?.into_iter().map(by_name).collect();
         let service = view.read_json::<serde_json::Value>("service.json")?;
         let node = view.read_json::<serde_json::Value>("node.json")?;
@@ -62,8 +73,16 @@ impl Template {
             context!(members, me, addresses, service, node),
         );
         rendered.map_err(|error| {
-            let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-            anyhow!("{}, line {}: {}{detail}", self.name, error.line().unwrap_or(1), error.kind())
+            let detail = error
+                .detail()
+                .map(|detail| format!(": {detail}"))
+                .unwrap_or_default();
+            anyhow!(
+                "{}, line {}: {}{detail}",
+                self.name,
+                error.line().unwrap_or(1),
+                error.kind()
+            )
         })
     }
 }

@@ -8,11 +8,11 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::{print, print_json};
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_client::{View, ViewError};
 
 use crate::child;
-use crate::output::{print, print_json};
 use crate::reader::{Source, those_that_exist};
 
 #[derive(clap::Args)]
@@ -51,7 +51,10 @@ impl FromStr for Count {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim() {
             "all" => Ok(Self::All),
-            number => number.parse().map(Self::Number).map_err(|_| "write a number, or all"),
+            number => number
+                .parse()
+                .map(Self::Number)
+                .map_err(|_| "write a number, or all"),
         }
     }
 }
@@ -61,7 +64,9 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
     let view = args.source.view(dirs, deadline)?;
     let is_enough = |view: &View| {
         let (hosts, wanted) = (args.hosts(view)?, args.wanted(view)?);
-        Ok(wanted.is_some_and(|wanted| hosts.len() >= wanted).then_some(hosts))
+        Ok(wanted
+            .is_some_and(|wanted| hosts.len() >= wanted)
+            .then_some(hosts))
     };
     let hosts = match view.wait_for(deadline, is_enough) {
         Err(ViewError::TimedOut) => bail!("timed out: {}", args.explain(&view)?),
@@ -80,14 +85,21 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
 
 impl Args {
     fn counted(&self) -> &'static str {
-        if self.present.is_some() { "present" } else { "ready" }
+        if self.present.is_some() {
+            "present"
+        } else {
+            "ready"
+        }
     }
 
     fn hosts(&self, view: &View) -> Result<Vec<String>, ViewError> {
         if self.present.is_none() {
             return view.ready(&self.component);
         }
-        let members = view.members()?.into_iter().filter(|member| member.component == self.component);
+        let members = view
+            .members()?
+            .into_iter()
+            .filter(|member| member.component == self.component);
         Ok(members.filter_map(|member| member.hostname).collect())
     }
 
@@ -98,8 +110,9 @@ impl Args {
         }
         let document: Value = view.read_json("service.json")?.unwrap_or_default();
         let mut components = document["components"].as_array().into_iter().flatten();
-        let number =
-            components.find(|it| it["name"] == *self.component).map(|it| &it["number_of_containers"]);
+        let number = components
+            .find(|it| it["name"] == *self.component)
+            .map(|it| &it["number_of_containers"]);
         Ok(number.and_then(|number| number.to_string().trim_matches(['"', ' ']).parse().ok()))
     }
 
@@ -107,12 +120,20 @@ impl Args {
         let (component, counted) = (&self.component, self.counted());
         let mut said = match self.wanted(view)? {
             Some(wanted) => {
-                format!("{component:?} has {} of {wanted} instances {counted}", self.hosts(view)?.len())
+                format!(
+                    "{component:?} has {} of {wanted} instances {counted}",
+                    self.hosts(view)?.len()
+                )
             }
             None => format!("the document gives no number_of_containers for {component:?}"),
         };
-        let files = std::fs::read_dir(view.path().join("components")).into_iter().flatten().flatten();
-        let names: Vec<String> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
+        let files = std::fs::read_dir(view.path().join("components"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names: Vec<String> = files
+            .map(|file| file.file_name().to_string_lossy().into_owned())
+            .collect();
         if !names.contains(component) {
             said += &format!("; {}", those_that_exist("components", names));
         }

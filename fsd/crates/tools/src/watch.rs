@@ -8,20 +8,29 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::json;
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::{OutputClosed, print};
 use yarn_sysfs_client::{Change, View, ViewError, Watcher};
 
-use crate::output::{OutputClosed, print};
 use crate::reader::Source;
 
 /// The end of a mount raises no event, so the watcher is asked this often.
-const MOUNT_CHECK_INTERVAL: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+const MOUNT_CHECK_INTERVAL: Timespec = Timespec {
+    tv_sec: 3,
+    tv_nsec: 0,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A file in the view, such as members or components/web
     file: Option<PathBuf>,
     /// Print this line after each version, also after an empty or a removed one
-    #[arg(long, value_name = "LINE", requires = "file", allow_hyphen_values = true, conflicts_with = "json")]
+    #[arg(
+        long,
+        value_name = "LINE",
+        requires = "file",
+        allow_hyphen_values = true,
+        conflicts_with = "json"
+    )]
     separator: Option<String>,
     /// End each version with a NUL byte, as `read -d ''` and `xargs -0` expect
     #[arg(long, short = '0', requires = "file", conflicts_with_all = ["json", "separator"])]
@@ -68,7 +77,11 @@ fn follow_view(view: &View, as_json: bool) -> Result<()> {
     let mut watcher = view.watch()?;
     loop {
         for change in next_changes(&mut watcher)? {
-            let event = if matches!(change, Change::Removed(_)) { "removed" } else { "changed" };
+            let event = if matches!(change, Change::Removed(_)) {
+                "removed"
+            } else {
+                "changed"
+            };
             let file = change.path().to_string_lossy();
             print(if as_json {
                 format!("{}\n", json!({ "event": event, "file": file }))
@@ -80,10 +93,14 @@ fn follow_view(view: &View, as_json: bool) -> Result<()> {
 }
 
 fn follow_file(view: &View, file: &Path, args: &Args) -> Result<()> {
-    let parts =
-        file.strip_prefix(view.path()).unwrap_or(file).components().filter(|part| *part != Component::CurDir);
-    let inside: Option<PathBuf> =
-        parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect();
+    let parts = file
+        .strip_prefix(view.path())
+        .unwrap_or(file)
+        .components()
+        .filter(|part| *part != Component::CurDir);
+    let inside: Option<PathBuf> = parts
+        .map(|part| matches!(part, Component::Normal(_)).then_some(part))
+        .collect();
     let file =
         inside.with_context(|| format!("{} is not in the view {}", file.display(), view.path().display()))?;
     let mut watcher = view.watch()?;
@@ -95,8 +112,15 @@ fn follow_file(view: &View, file: &Path, args: &Args) -> Result<()> {
             printed = content;
         }
         // `etc-hosts` raises no event of its own, and changes with `hosts`.
-        let trigger = if file == Path::new("etc-hosts") { Path::new("hosts") } else { &file };
-        while next_changes(&mut watcher)?.iter().all(|change| change.path() != trigger) {}
+        let trigger = if file == Path::new("etc-hosts") {
+            Path::new("hosts")
+        } else {
+            &file
+        };
+        while next_changes(&mut watcher)?
+            .iter()
+            .all(|change| change.path() != trigger)
+        {}
     }
 }
 
@@ -112,6 +136,10 @@ fn version(file: &Path, content: Option<&[u8]>, args: &Args) -> Vec<u8> {
     } else if !bytes.ends_with(b"\n") && (is_unseparated || !bytes.is_empty()) {
         bytes.push(b'\n');
     }
-    bytes.extend(args.separator.iter().flat_map(|line| format!("{line}\n").into_bytes()));
+    bytes.extend(
+        args.separator
+            .iter()
+            .flat_map(|line| format!("{line}\n").into_bytes()),
+    );
     bytes
 }

@@ -14,10 +14,11 @@ use fuser::{
     OpenFlags, Owner, ReplyAttr, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
     ReplyWrite, Request, TimeOrNow, WriteFlags,
 };
-use yarn_sysfs_base::{lease, thread};
+use yarn_sysfs_base::thread;
 
 use crate::filesystem::{CommitError, FOREVER, Lookup};
 use crate::inode::{Content, Ino, Inode, ROOT, State};
+use crate::lease;
 use crate::sampler::Sampler;
 use crate::shared::{Chore, Shared};
 
@@ -40,7 +41,11 @@ fn failed(error: io::Error) -> Errno {
 }
 
 fn kind(inode: &Inode) -> FileType {
-    if inode.is_dir() { FileType::Directory } else { FileType::RegularFile }
+    if inode.is_dir() {
+        FileType::Directory
+    } else {
+        FileType::RegularFile
+    }
 }
 
 fn attributes(inode: &Inode, daemon: Account) -> FileAttr {
@@ -73,7 +78,11 @@ fn attributes(inode: &Inode, daemon: Account) -> FileAttr {
 }
 
 fn attribute_ttl(attributes: &FileAttr) -> Duration {
-    if attributes.kind == FileType::Directory { lease::DURATION } else { FOREVER }
+    if attributes.kind == FileType::Directory {
+        lease::DURATION
+    } else {
+        FOREVER
+    }
 }
 
 /// `found` is an inode, and how long the kernel may use the name that led to it.
@@ -93,9 +102,16 @@ fn reply_entry(shared: &Shared, daemon: Account, reply: ReplyEntry, found: Resul
 
 impl Adapter {
     pub fn new(shared: Arc<Shared>, sampler: Sampler, is_retiring: Arc<AtomicBool>) -> Self {
-        let daemon =
-            Account { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
-        Self { shared, sampler, is_retiring, daemon }
+        let daemon = Account {
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
+        };
+        Self {
+            shared,
+            sampler,
+            is_retiring,
+            daemon,
+        }
     }
 
     fn commit(&self, request: &Request, parent: INodeNo, name: &OsStr) -> Result<Ino, Errno> {
@@ -125,7 +141,9 @@ impl Filesystem for Adapter {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         // fuser starts this thread, and has no hook for its start.
         self.shared.fuse_thread.get_or_init(rustix::thread::gettid);
-        let found = name.to_str().map(|name| self.shared.lock().lookup(request.pid(), parent.0, name));
+        let found = name
+            .to_str()
+            .map(|name| self.shared.lock().lookup(request.pid(), parent.0, name));
         match found {
             Some(Lookup::Found { ino, ttl }) => reply_entry(&self.shared, self.daemon, reply, Ok((ino, ttl))),
             Some(Lookup::NeedsSample(file)) => {
@@ -144,7 +162,12 @@ impl Filesystem for Adapter {
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let attributes = self.shared.lock().tree.get(ino.0).map(|inode| attributes(inode, self.daemon));
+        let attributes = self
+            .shared
+            .lock()
+            .tree
+            .get(ino.0)
+            .map(|inode| attributes(inode, self.daemon));
         match attributes {
             Some(attributes) => reply.attr(&attribute_ttl(&attributes), &attributes),
             None => reply.error(Errno::ESTALE),
@@ -172,7 +195,11 @@ impl Filesystem for Adapter {
         reply: ReplyAttr,
     ) {
         let is_announcer = self.shared.lock().is_announcer(request.pid());
-        if is_announcer { self.getattr(request, ino, handle, reply) } else { reply.error(Errno::EROFS) }
+        if is_announcer {
+            self.getattr(request, ino, handle, reply)
+        } else {
+            reply.error(Errno::EROFS)
+        }
     }
 
     fn mknod(
@@ -203,8 +230,13 @@ impl Filesystem for Adapter {
         // request that the last server committed, and a success still raises its event.
         let made = self.commit(request, parent, name).or_else(|errno| {
             let filesystem = self.shared.lock();
-            let holder = name.to_str().and_then(|name| filesystem.tree.child(parent.0, name));
-            holder.filter(|dir| dir.is_dir() && dir.state != State::Removing).map(|dir| dir.ino).ok_or(errno)
+            let holder = name
+                .to_str()
+                .and_then(|name| filesystem.tree.child(parent.0, name));
+            holder
+                .filter(|dir| dir.is_dir() && dir.state != State::Removing)
+                .map(|dir| dir.ino)
+                .ok_or(errno)
         });
         self.reply_made(reply, made);
     }
@@ -271,10 +303,19 @@ impl Filesystem for Adapter {
 
     fn readdir(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
         let filesystem = self.shared.lock();
-        let parent = filesystem.tree.get(ino.0).map_or(ROOT, |dir| dir.parent.max(ROOT));
+        let parent = filesystem
+            .tree
+            .get(ino.0)
+            .map_or(ROOT, |dir| dir.parent.max(ROOT));
         // Lineages start at 3, which leaves positions 1 and 2 for these.
-        let dots = [(ino.0, 1, FileType::Directory, "."), (parent, 2, FileType::Directory, "..")];
-        let children = filesystem.tree.children(ino.0, offset).filter(|child| child.state != State::Removing);
+        let dots = [
+            (ino.0, 1, FileType::Directory, "."),
+            (parent, 2, FileType::Directory, ".."),
+        ];
+        let children = filesystem
+            .tree
+            .children(ino.0, offset)
+            .filter(|child| child.state != State::Removing);
         let children = children.map(|child| (child.ino, child.lineage, kind(child), &*child.name));
         for (ino, position, kind, name) in dots.into_iter().filter(|dot| dot.1 > offset).chain(children) {
             if reply.add(INodeNo(ino), position, kind, name) {

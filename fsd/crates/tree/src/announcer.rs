@@ -20,8 +20,9 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use yarn_sysfs_base::backoff::Backoff;
+use yarn_sysfs_base::lock;
 use yarn_sysfs_base::tuning::Pinned;
-use yarn_sysfs_base::{lock, mount_table};
+use yarn_sysfs_executor::mount_table;
 
 use crate::backlog::Backlog;
 use crate::channel::{Channel, Packed};
@@ -52,7 +53,11 @@ pub struct Announcer {
 
 fn this_thread() -> Caller {
     let thread = rustix::thread::gettid().as_raw_pid() as u32;
-    Caller { process: std::process::id(), thread, cpu: rustix::thread::sched_getcpu() }
+    Caller {
+        process: std::process::id(),
+        thread,
+        cpu: rustix::thread::sched_getcpu(),
+    }
 }
 
 impl Announcer {
@@ -83,7 +88,9 @@ impl Announcer {
             if steps.is_empty() {
                 return Ok(());
             }
-            steps.iter().try_for_each(|step| perform(self.mount.as_fd(), step))?;
+            steps
+                .iter()
+                .try_for_each(|step| perform(self.mount.as_fd(), step))?;
             let old: OldVersions = call(channel, &Request::OldVersions.pack())?;
             deferred.borrow_mut().extend(old.deferred);
             self.touch_and_settle(channel, &old.steps)
@@ -91,14 +98,19 @@ impl Announcer {
         drop(pinned);
         let (deferred, announcer) = (deferred.into_inner(), self.clone());
         if !deferred.is_empty() {
-            self.backlog.add(deferred, move |files| announcer.touch_deferred(files));
+            self.backlog
+                .add(deferred, move |files| announcer.touch_deferred(files));
         }
         outcome
     }
 
     /// Nobody waits for this, so it goes on until the server is back.
     fn touch_deferred(&self, files: Vec<DeferredFile>) {
-        let resume = Request::Resume { caller: this_thread(), files }.pack();
+        let resume = Request::Resume {
+            caller: this_thread(),
+            files,
+        }
+        .pack();
         let mut backoff = Backoff::default();
         let attempt = |channel: &mut Channel| {
             let old: OldVersions = call(channel, &resume)?;
@@ -114,7 +126,9 @@ impl Announcer {
         if steps.is_empty() {
             return Ok(());
         }
-        steps.iter().try_for_each(|step| perform(self.mount.as_fd(), step))?;
+        steps
+            .iter()
+            .try_for_each(|step| perform(self.mount.as_fd(), step))?;
         call::<()>(channel, &Request::Settle.pack())?;
         // The name by which a version was touched holds it in the kernel. Looking it up now fails, which drops it.
         for step in steps {
@@ -167,7 +181,13 @@ impl Announcer {
 
 fn perform(mount: BorrowedFd<'_>, step: &Step) -> io::Result<()> {
     // Its last user may have closed a version since it was listed.
-    let unless_gone = |done| if matches!(done, Err(Errno::NOENT | Errno::STALE)) { Ok(()) } else { done };
+    let unless_gone = |done| {
+        if matches!(done, Err(Errno::NOENT | Errno::STALE)) {
+            Ok(())
+        } else {
+            done
+        }
+    };
     Ok(match step {
         Step::MakeDir(path) => fs::mkdirat(mount, path, Mode::empty()),
         Step::Write(path) => touch(mount, path, OFlags::CREATE | OFlags::EXCL),
@@ -179,12 +199,20 @@ fn perform(mount: BorrowedFd<'_>, step: &Step) -> io::Result<()> {
 }
 
 fn touch(mount: BorrowedFd<'_>, path: &str, flags: OFlags) -> rustix::io::Result<()> {
-    let file = fs::openat(mount, path, flags | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    let file = fs::openat(
+        mount,
+        path,
+        flags | OFlags::WRONLY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     // Setting both times would raise IN_ATTRIB instead.
     let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
     fs::futimens(
         file,
-        &Timestamps { last_access: time(fs::UTIME_OMIT), last_modification: time(fs::UTIME_NOW) },
+        &Timestamps {
+            last_access: time(fs::UTIME_OMIT),
+            last_modification: time(fs::UTIME_NOW),
+        },
     )
 }
 

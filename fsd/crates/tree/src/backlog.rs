@@ -24,7 +24,9 @@ impl Backlog {
     ) {
         let mut state = lock(&self.0);
         for file in files {
-            state.files.retain(|earlier| (earlier.parent, &earlier.name) != (file.parent, &file.name));
+            state
+                .files
+                .retain(|earlier| (earlier.parent, &earlier.name) != (file.parent, &file.name));
             state.files.push(file);
         }
         if std::mem::replace(&mut state.has_thread, true) {

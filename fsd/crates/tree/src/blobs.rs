@@ -29,7 +29,11 @@ impl Blobs {
         memory: Box<dyn SharedMemory>,
         in_use: impl Iterator<Item = &'a Content>,
     ) -> io::Result<Self> {
-        let mut blobs = Self { end: page_aligned(memory.size()?), memory, users: BTreeMap::new() };
+        let mut blobs = Self {
+            end: page_aligned(memory.size()?),
+            memory,
+            users: BTreeMap::new(),
+        };
         in_use.for_each(|content| blobs.retain(content));
         let extents = blobs.users.iter().map(|(offset, (size, _))| (*offset, *size));
         let mut gap_start = 0;
@@ -47,9 +51,14 @@ impl Blobs {
         if bytes.len() <= INLINE_BYTES {
             return Ok(Content::Inline(bytes.into()));
         }
-        let extent = Extent { offset: self.end, size: bytes.len() as u64 };
+        let extent = Extent {
+            offset: self.end,
+            size: bytes.len() as u64,
+        };
         self.end = page_aligned(extent.offset + extent.size);
-        self.memory.write(extent.offset, bytes).inspect_err(|_| self.free(extent.offset..self.end))?;
+        self.memory
+            .write(extent.offset, bytes)
+            .inspect_err(|_| self.free(extent.offset..self.end))?;
         let content = Content::Blob(extent);
         self.retain(&content);
         Ok(content)
@@ -62,8 +71,12 @@ impl Blobs {
     }
 
     pub fn release(&mut self, content: &Content) {
-        let Content::Blob(Extent { offset, size }) = *content else { return };
-        let Some((_, users)) = self.users.get_mut(&offset) else { return };
+        let Content::Blob(Extent { offset, size }) = *content else {
+            return;
+        };
+        let Some((_, users)) = self.users.get_mut(&offset) else {
+            return;
+        };
         *users -= 1;
         if *users == 0 {
             self.users.remove(&offset);

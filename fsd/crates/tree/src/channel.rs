@@ -24,12 +24,21 @@ pub struct Packed {
 
 impl Request {
     pub fn pack(mut self) -> Packed {
-        let take_large =
-            |file: &mut Bytes| if file.len() < ATTACHED_BYTES { Bytes::new() } else { std::mem::take(file) };
+        let take_large = |file: &mut Bytes| {
+            if file.len() < ATTACHED_BYTES {
+                Bytes::new()
+            } else {
+                std::mem::take(file)
+            }
+        };
         let mut attached: Vec<_> = self.files().into_iter().map(take_large).collect();
         let sizes = attached.iter().map(Bytes::len).collect();
         attached.retain(|file| !file.is_empty());
-        Packed { request: self, sizes, attached }
+        Packed {
+            request: self,
+            sizes,
+            attached,
+        }
     }
 
     fn files(&mut self) -> Vec<&mut Bytes> {
@@ -60,12 +69,22 @@ impl Channel {
 
     pub fn send_request(&mut self, packed: &Packed) -> io::Result<()> {
         self.send(packed)?;
-        packed.attached.iter().try_for_each(|file| self.0.get_mut().write_all(file))
+        packed
+            .attached
+            .iter()
+            .try_for_each(|file| self.0.get_mut().write_all(file))
     }
 
     pub fn receive_request(&mut self) -> io::Result<Request> {
-        let Packed { mut request, sizes, .. } = self.receive()?;
-        for (file, size) in request.files().into_iter().zip(sizes).filter(|(_, size)| *size > 0) {
+        let Packed {
+            mut request, sizes, ..
+        } = self.receive()?;
+        for (file, size) in request
+            .files()
+            .into_iter()
+            .zip(sizes)
+            .filter(|(_, size)| *size > 0)
+        {
             *file = self.read(size as u64)?.into();
         }
         Ok(request)
@@ -76,7 +95,9 @@ impl Channel {
         let mut frame = Vec::new();
         frame.try_reserve_exact(8 + length)?;
         frame.extend((length as u64).to_le_bytes());
-        self.0.get_mut().write_all(&postcard::to_extend(message, frame).map_err(io::Error::other)?)
+        self.0
+            .get_mut()
+            .write_all(&postcard::to_extend(message, frame).map_err(io::Error::other)?)
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
@@ -90,6 +111,10 @@ impl Channel {
         bytes.try_reserve_exact(length as usize)?;
         (&mut self.0).take(length).read_to_end(&mut bytes)?;
         // An agent that was killed may have sent only a part.
-        if bytes.len() as u64 == length { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if bytes.len() as u64 == length {
+            Ok(bytes)
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 }

@@ -24,7 +24,9 @@ pub fn initialize(device: &OwnedFd) -> io::Result<()> {
     impl Filesystem for Handshake {
         fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
             // Without it, one reader stopped in a lookup would block all others in that directory.
-            config.add_capabilities(fuser::InitFlags::FUSE_PARALLEL_DIROPS).ok();
+            config
+                .add_capabilities(fuser::InitFlags::FUSE_PARALLEL_DIROPS)
+                .ok();
             // Otherwise `fs.fuse.default_request_timeout` would end the mount during a long restart.
             // A kernel that refuses it has no timeouts.
             config.set_request_timeout(LONGEST_REQUEST_TIMEOUT).ok();
@@ -32,7 +34,13 @@ pub fn initialize(device: &OwnedFd) -> io::Result<()> {
         }
     }
 
-    Session::from_fd(Handshake, device.try_clone()?, SessionACL::All, fuser::Config::default()).map(drop)
+    Session::from_fd(
+        Handshake,
+        device.try_clone()?,
+        SessionACL::All,
+        fuser::Config::default(),
+    )
+    .map(drop)
 }
 
 /// Starts a session on `requests`, a descriptor of a connection that has had its handshake.
@@ -44,8 +52,12 @@ pub fn resume<F: Filesystem>(filesystem: F, requests: &File) -> io::Result<Sessi
     init[..3].copy_from_slice(&[length, OPCODE_INIT, request_id]);
     init[10..12].copy_from_slice(&[major, minor]);
     kernel_end.send(init.map(u32::to_ne_bytes).as_flattened())?;
-    let session =
-        Session::from_fd(filesystem, session_end.into(), SessionACL::All, fuser::Config::default())?;
+    let session = Session::from_fd(
+        filesystem,
+        session_end.into(),
+        SessionACL::All,
+        fuser::Config::default(),
+    )?;
     sys::replace(session.as_fd(), requests.as_fd())?;
     Ok(session)
 }

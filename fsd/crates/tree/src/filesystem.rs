@@ -58,7 +58,12 @@ pub enum CommitError {
 
 impl Filesystem {
     pub fn new(tree: Tree) -> Self {
-        Self { tree, rewritten: Vec::new(), announcements: HashMap::new(), agent: 0 }
+        Self {
+            tree,
+            rewritten: Vec::new(),
+            announcements: HashMap::new(),
+            agent: 0,
+        }
     }
 
     pub fn is_announcer(&self, thread: u32) -> bool {
@@ -70,7 +75,10 @@ impl Filesystem {
             Lookup::Found { ino, .. }
                 if self.announcements.values().any(|it| it.staging.is_outgoing(ino)) =>
             {
-                Lookup::Found { ino, ttl: Duration::ZERO }
+                Lookup::Found {
+                    ino,
+                    ttl: Duration::ZERO,
+                }
             }
             found @ Lookup::Found { ino, .. } => {
                 self.tree.uncached.remove(&ino);
@@ -82,7 +90,11 @@ impl Filesystem {
 
     /// How long the kernel may use the name that an announcer has just made.
     pub fn name_ttl(&self, made: Ino) -> Duration {
-        if self.tree.uncached.contains(&made) { Duration::ZERO } else { FOREVER }
+        if self.tree.uncached.contains(&made) {
+            Duration::ZERO
+        } else {
+            FOREVER
+        }
     }
 
     fn find(&self, thread: u32, parent: Ino, name: &str) -> Lookup {
@@ -96,13 +108,21 @@ impl Filesystem {
                 found(inode.ino, Duration::ZERO)
             }
             (Some(inode), _) if inode.state == State::Removing => Lookup::Missing,
-            (Some(file @ Inode { content: Content::Recipe(_), .. }), _) => self.lookup_sample(file),
+            (
+                Some(
+                    file @ Inode {
+                        content: Content::Recipe(_),
+                        ..
+                    },
+                ),
+                _,
+            ) => self.lookup_sample(file),
             (Some(inode), _) => found(inode.ino, FOREVER),
             (None, _) if announcement.is_none() => Lookup::Missing,
             (None, _) if parent == ROOT && name == VERSIONS_DIR => found(VERSIONS, FOREVER),
-            (None, _) if parent == VERSIONS => {
-                self.version(name).map_or(Lookup::Missing, |old| found(old.ino, Duration::ZERO))
-            }
+            (None, _) if parent == VERSIONS => self
+                .version(name)
+                .map_or(Lookup::Missing, |old| found(old.ino, Duration::ZERO)),
             (None, _) => Lookup::Missing,
         }
     }
@@ -116,9 +136,15 @@ impl Filesystem {
 
     /// Commits what the announcer's `thread` has staged for a name, and returns the inode that it concerns.
     pub fn commit(&mut self, thread: u32, parent: Ino, name: &str) -> Result<Ino, CommitError> {
-        let announcement = self.announcements.get_mut(&thread).ok_or(CommitError::NotStaged)?;
+        let announcement = self
+            .announcements
+            .get_mut(&thread)
+            .ok_or(CommitError::NotStaged)?;
         if parent != VERSIONS {
-            return announcement.staging.commit(&mut self.tree, parent, name)?.ok_or(CommitError::NotStaged);
+            return announcement
+                .staging
+                .commit(&mut self.tree, parent, name)?
+                .ok_or(CommitError::NotStaged);
         }
         let retired = self.version(name).filter(|old| old.state == State::Retired);
         let ino = retired.ok_or(CommitError::NoSuchVersion)?.ino;
@@ -140,8 +166,16 @@ impl Filesystem {
         self.rewritten.append(&mut staging.rewritten);
         match &steps {
             Ok(steps) if !steps.is_empty() => {
-                let pinned = if self.announcements.is_empty() { pin() } else { None };
-                let announcement = Announcement { staging, session, pinned };
+                let pinned = if self.announcements.is_empty() {
+                    pin()
+                } else {
+                    None
+                };
+                let announcement = Announcement {
+                    staging,
+                    session,
+                    pinned,
+                };
                 self.announcements.insert(caller.thread, announcement);
             }
             _ => staging.discard(&mut self.tree),
@@ -155,9 +189,18 @@ impl Filesystem {
         let mut staging = Staging::default();
         staging.changed = files.iter().map(|file| file.ino).collect();
         staging.is_resumed = true;
-        self.announcements.insert(caller.thread, Announcement { staging, session, pinned: None });
+        self.announcements.insert(
+            caller.thread,
+            Announcement {
+                staging,
+                session,
+                pinned: None,
+            },
+        );
         // In a burst, the versions that were deferred have gone by now.
-        let holders = files.iter().filter_map(|file| self.tree.child(file.parent, &file.name));
+        let holders = files
+            .iter()
+            .filter_map(|file| self.tree.child(file.parent, &file.name));
         versions::predecessors(&self.tree, &Vec::from_iter(holders.map(|holder| holder.ino)))
     }
 
@@ -194,13 +237,20 @@ impl Filesystem {
     }
 
     pub fn unpin_fuse_thread(&mut self) {
-        self.announcements.values_mut().for_each(|announcement| announcement.pinned = None);
+        self.announcements
+            .values_mut()
+            .for_each(|announcement| announcement.pinned = None);
     }
 
     /// The names in a directory of the root, with those whose removal is unfinished.
     pub fn list(&self, directory: &str) -> Vec<String> {
-        let Some(directory) = self.tree.child(ROOT, directory) else { return Vec::new() };
-        self.tree.children(directory.ino, 0).map(|child| child.name.to_string()).collect()
+        let Some(directory) = self.tree.child(ROOT, directory) else {
+            return Vec::new();
+        };
+        self.tree
+            .children(directory.ino, 0)
+            .map(|child| child.name.to_string())
+            .collect()
     }
 
     fn version(&self, name: &str) -> Option<&Inode> {
@@ -208,7 +258,9 @@ impl Filesystem {
     }
 
     fn abandon(&mut self, is_over: impl Fn(u32, &Announcement) -> bool) {
-        let ended = self.announcements.extract_if(|thread, announcement| is_over(*thread, announcement));
+        let ended = self
+            .announcements
+            .extract_if(|thread, announcement| is_over(*thread, announcement));
         ended.for_each(|(_, announcement)| announcement.staging.discard(&mut self.tree));
     }
 }

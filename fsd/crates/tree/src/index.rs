@@ -28,7 +28,9 @@ struct Listing {
 }
 
 fn listed(inodes: &InodeTable, ino: Ino) -> &Inode {
-    inodes.get(ino).expect("an inode leaves its listing before it leaves the table")
+    inodes
+        .get(ino)
+        .expect("an inode leaves its listing before it leaves the table")
 }
 
 /// How many of the `sorted` inodes satisfy `is_before`. Most changes are at the end, so that is tried first.
@@ -44,10 +46,16 @@ fn count_before(inodes: &InodeTable, sorted: &[Ino], is_before: impl Fn(&Inode) 
 impl Listing {
     /// Where `inode` is, or belongs, in each order.
     fn positions(&self, inodes: &InodeTable, inode: &Inode) -> (usize, usize) {
-        let Inode { name, lineage, ino, .. } = inode;
+        let Inode {
+            name, lineage, ino, ..
+        } = inode;
         (
-            count_before(inodes, &self.by_name, |other| (&other.name, &other.ino) < (name, ino)),
-            count_before(inodes, &self.by_lineage, |other| (&other.lineage, &other.ino) < (lineage, ino)),
+            count_before(inodes, &self.by_name, |other| {
+                (&other.name, &other.ino) < (name, ino)
+            }),
+            count_before(inodes, &self.by_lineage, |other| {
+                (&other.lineage, &other.ino) < (lineage, ino)
+            }),
         )
     }
 }
@@ -60,7 +68,10 @@ impl Index {
     }
 
     pub fn children(&self, parent: Ino, after: u64) -> impl DoubleEndedIterator<Item = &Inode> {
-        let by_lineage = self.listings.get(&parent).map_or(&[][..], |listing| &listing.by_lineage);
+        let by_lineage = self
+            .listings
+            .get(&parent)
+            .map_or(&[][..], |listing| &listing.by_lineage);
         let start = count_before(&self.inodes, by_lineage, |other| other.lineage <= after);
         by_lineage[start..].iter().map(|ino| listed(&self.inodes, *ino))
     }
@@ -86,7 +97,9 @@ impl Index {
     }
 
     fn mark(&mut self, ino: Ino, state: State) {
-        let Some(inode) = self.inodes.get_mut(ino) else { return };
+        let Some(inode) = self.inodes.get_mut(ino) else {
+            return;
+        };
         let parent = inode.parent;
         if inode.state.is_named() == state.is_named() {
             inode.state = state;
@@ -116,9 +129,15 @@ impl Index {
     fn remove(&mut self, ino: Ino) -> Option<Inode> {
         let inode = self.inodes.get(ino)?;
         if inode.state.is_named() {
-            let listing = self.listings.get_mut(&inode.parent).expect("a named inode is listed");
+            let listing = self
+                .listings
+                .get_mut(&inode.parent)
+                .expect("a named inode is listed");
             let (by_name, by_lineage) = listing.positions(&self.inodes, inode);
-            for (sorted, at) in [(&mut listing.by_name, by_name), (&mut listing.by_lineage, by_lineage)] {
+            for (sorted, at) in [
+                (&mut listing.by_name, by_name),
+                (&mut listing.by_lineage, by_lineage),
+            ] {
                 sorted.remove(at);
                 if sorted.len() < sorted.capacity() / 4 {
                     sorted.shrink_to(2 * sorted.len());

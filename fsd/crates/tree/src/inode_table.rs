@@ -40,7 +40,9 @@ impl InodeTable {
     /// In order of number, starting at `first`.
     pub fn iter_from(&self, first: Ino) -> impl Iterator<Item = &Inode> {
         let pages = self.pages.range(first / NUMBERS_PER_PAGE..);
-        pages.flat_map(|(_, page)| page).skip_while(move |inode| inode.ino < first)
+        pages
+            .flat_map(|(_, page)| page)
+            .skip_while(move |inode| inode.ino < first)
     }
 
     /// Its number must be free.

@@ -75,11 +75,24 @@ fn generation(memory: &dyn SharedMemory) -> io::Result<u64> {
 impl Journal {
     /// Passes every recorded change to `replay`, in order. It needs no new shared memory unless the tree is new.
     pub fn open(files: [Box<dyn SharedMemory>; 2], replay: impl FnMut(Change)) -> io::Result<Self> {
-        let [first, second] = files.map(|memory| LogFile { memory, end: HEADER_BYTES, is_torn: true });
+        let [first, second] = files.map(|memory| LogFile {
+            memory,
+            end: HEADER_BYTES,
+            is_torn: true,
+        });
         let generations = [generation(&*first.memory)?, generation(&*second.memory)?];
-        let (log, spare) = if generations[1] > generations[0] { (second, first) } else { (first, second) };
+        let (log, spare) = if generations[1] > generations[0] {
+            (second, first)
+        } else {
+            (first, second)
+        };
         let generation = generations[0].max(generations[1]);
-        let mut journal = Self { log, spare, generation, snapshot_cursor: None };
+        let mut journal = Self {
+            log,
+            spare,
+            generation,
+            snapshot_cursor: None,
+        };
         journal.spare.clear()?;
         if generation == 0 {
             journal.finish_snapshot()?;
@@ -114,7 +127,11 @@ impl Journal {
             }
             self.spare.append(&frame(part)?)?;
             self.snapshot_cursor = next;
-            if next.is_none() { self.finish_snapshot() } else { Ok(()) }
+            if next.is_none() {
+                self.finish_snapshot()
+            } else {
+                Ok(())
+            }
         };
         extend().inspect_err(|_| self.abandon_snapshot())
     }
@@ -122,7 +139,9 @@ impl Journal {
     fn finish_snapshot(&mut self) -> io::Result<()> {
         let generation = self.generation.checked_add(1).ok_or(io::ErrorKind::InvalidData)?;
         // The header lies within one page, so the kernel writes all of it or none.
-        self.spare.memory.write(0, [FORMAT, generation].map(u64::to_le_bytes).as_flattened())?;
+        self.spare
+            .memory
+            .write(0, [FORMAT, generation].map(u64::to_le_bytes).as_flattened())?;
         self.generation = generation;
         std::mem::swap(&mut self.log, &mut self.spare);
         self.abandon_snapshot();
@@ -159,8 +178,14 @@ impl LogFile {
 
     fn replay(&mut self, mut replay: impl FnMut(Change)) -> io::Result<()> {
         let size = self.memory.size()?;
-        let mut reader =
-            BufReader::with_capacity(64 << 10, Reader { memory: &*self.memory, offset: self.end, size });
+        let mut reader = BufReader::with_capacity(
+            64 << 10,
+            Reader {
+                memory: &*self.memory,
+                offset: self.end,
+                size,
+            },
+        );
         let mut frame = Vec::new();
         // A kill can cut the last frame short. Nobody was told of its transaction.
         while let Some(left) = size.checked_sub(self.end + LENGTH_BYTES as u64) {

@@ -15,6 +15,7 @@ mod index;
 mod inode;
 mod inode_table;
 mod journal;
+pub mod lease;
 mod memory;
 mod protocol;
 mod sampler;

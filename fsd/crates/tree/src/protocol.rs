@@ -49,7 +49,10 @@ pub enum Request {
     /// The steps are done. The reply is [`OldVersions`]. If it has no steps, the change has settled.
     OldVersions,
     /// Begins to touch the versions that were deferred. The reply is as for `OldVersions`.
-    Resume { caller: Caller, files: Vec<DeferredFile> },
+    Resume {
+        caller: Caller,
+        files: Vec<DeferredFile>,
+    },
     /// Those steps are done too. The reply is `()`.
     Settle,
     /// The reply is the names in this directory of the root.

@@ -48,7 +48,9 @@ impl Sampler {
     }
 
     fn push(&self, job: impl FnOnce() + Send + 'static) {
-        self.jobs.send(Box::new(job)).expect("a panic of the sampler ends the process");
+        self.jobs
+            .send(Box::new(job))
+            .expect("a panic of the sampler ends the process");
     }
 }
 
@@ -57,7 +59,9 @@ fn take_sample(shared: &Shared, file: &Inode, sample: Sample) -> Sampled {
     if let Lookup::Found { ino, ttl } = shared.lock().lookup_sample(file) {
         return Ok((ino, ttl));
     }
-    let Content::Recipe(recipe) = &file.content else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let Content::Recipe(recipe) = &file.content else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     let bytes = sample(recipe)?;
     let (ino, ttl) = versions::add_sample(&mut shared.lock().tree, file, &bytes, &shared.limits)?;
     // If the kernel never takes the sample in, it never says that it has forgotten it.

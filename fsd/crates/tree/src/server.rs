@@ -47,12 +47,22 @@ impl Server {
         descriptors: Descriptors,
         options: Options,
     ) -> Result<(Self, impl FnOnce() -> io::Result<()>)> {
-        let Descriptors { device, journal, blobs, announcers } = descriptors;
+        let Descriptors {
+            device,
+            journal,
+            blobs,
+            announcers,
+        } = descriptors;
         let tree = Tree::open(journal, blobs).context("cannot take over the tree")?;
         let kernel = Kernel::new(device);
-        let requests = kernel.take_over(options.resend).context("cannot take over the FUSE connection")?;
+        let requests = kernel
+            .take_over(options.resend)
+            .context("cannot take over the FUSE connection")?;
         let (shared, chores) = Shared::new(tree, Box::new(kernel), options.limits);
-        let server = Self { shared: Arc::new(shared), is_retiring: Arc::default() };
+        let server = Self {
+            shared: Arc::new(shared),
+            is_retiring: Arc::default(),
+        };
 
         let start_threads = || {
             let shared = server.shared.clone();
@@ -90,12 +100,16 @@ impl Server {
         // The lock stays held, so that no new lease is given.
         let filesystem = self.shared.lock();
         let directories = filesystem.tree.directories();
-        let revoked = directories.into_iter().try_for_each(|dir| self.shared.kernel.forget_attributes(dir));
+        let revoked = directories
+            .into_iter()
+            .try_for_each(|dir| self.shared.kernel.forget_attributes(dir));
         std::process::exit(revoked.is_err().into())
     }
 }
 
 fn revoke_leases(shared: &Shared) -> io::Result<()> {
     let directories = shared.lock().tree.directories();
-    directories.into_iter().try_for_each(|dir| shared.kernel.forget_attributes(dir))
+    directories
+        .into_iter()
+        .try_for_each(|dir| shared.kernel.forget_attributes(dir))
 }

@@ -56,7 +56,9 @@ fn answer_requests(
                 let steps = filesystem.stage(session, caller, &entries, pin);
                 let rewritten = std::mem::take(&mut filesystem.rewritten);
                 drop((filesystem, entries));
-                let forgotten = rewritten.into_iter().try_for_each(|ino| shared.kernel.forget_content(ino));
+                let forgotten = rewritten
+                    .into_iter()
+                    .try_for_each(|ino| shared.kernel.forget_content(ino));
                 reply(channel, forgotten.and(steps))
             }
             Request::OldVersions => reply(channel, shared.old_versions(thread)),

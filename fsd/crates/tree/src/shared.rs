@@ -36,9 +36,17 @@ impl Shared {
         let (chores, receiver) = mpsc::channel();
         let unnamed = tree.all_unnamed();
         let filesystem = Mutex::new(Filesystem::new(tree));
-        let shared = Self { filesystem, kernel, limits, chores, fuse_thread: OnceLock::new() };
+        let shared = Self {
+            filesystem,
+            kernel,
+            limits,
+            chores,
+            fuse_thread: OnceLock::new(),
+        };
         // The last server may have been told that these were forgotten.
-        unnamed.into_iter().for_each(|ino| shared.schedule(Chore::Collect(ino)));
+        unnamed
+            .into_iter()
+            .for_each(|ino| shared.schedule(Chore::Collect(ino)));
         (shared, receiver)
     }
 
@@ -55,7 +63,10 @@ impl Shared {
     /// What tells the watchers of the versions that an announcement has replaced. With no step to make, it settles.
     pub fn old_versions(&self, thread: u32) -> io::Result<OldVersions> {
         let (predecessors, deferred) = self.lock().predecessors(thread)?;
-        Ok(OldVersions { steps: self.steps_or_settle(thread, predecessors)?, deferred })
+        Ok(OldVersions {
+            steps: self.steps_or_settle(thread, predecessors)?,
+            deferred,
+        })
     }
 
     /// The same, for the versions that were deferred.
@@ -66,7 +77,10 @@ impl Shared {
         files: &[DeferredFile],
     ) -> io::Result<OldVersions> {
         let predecessors = self.lock().resume(session, caller, files);
-        Ok(OldVersions { steps: self.steps_or_settle(caller.thread, predecessors)?, deferred: Vec::new() })
+        Ok(OldVersions {
+            steps: self.steps_or_settle(caller.thread, predecessors)?,
+            deferred: Vec::new(),
+        })
     }
 
     fn steps_or_settle(&self, thread: u32, predecessors: Vec<Ino>) -> io::Result<Vec<Step>> {
@@ -83,7 +97,9 @@ impl Shared {
         // The change is made, whatever becomes of the clean-up.
         if let Err(error) = self.clean_up(scope, deleted.clone()) {
             tracing::warn!(%error, "cannot drop old versions");
-            deleted.into_iter().for_each(|ino| self.schedule(Chore::Collect(ino)));
+            deleted
+                .into_iter()
+                .for_each(|ino| self.schedule(Chore::Collect(ino)));
         }
         Ok(())
     }
@@ -91,7 +107,9 @@ impl Shared {
     /// Drops those of the nameless inodes that the kernel no longer holds, and returns the others.
     pub fn drop_unused(&self, unnamed: Vec<Ino>) -> io::Result<Vec<Ino>> {
         let (held, unused): (Vec<_>, Vec<_>) = unnamed.into_iter().partition(|ino| self.kernel.holds(*ino));
-        self.lock().tree.commit(unused.into_iter().map(Change::Drop).collect())?;
+        self.lock()
+            .tree
+            .commit(unused.into_iter().map(Change::Drop).collect())?;
         Ok(held)
     }
 

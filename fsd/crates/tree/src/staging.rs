@@ -50,7 +50,15 @@ struct Place<'a> {
 
 impl Staging {
     pub fn stage(&mut self, tree: &mut Tree, entries: &Entries) -> io::Result<Vec<Step>> {
-        self.compare(tree, Place { dir: ROOT, scope: ROOT, path: "" }, entries)?;
+        self.compare(
+            tree,
+            Place {
+                dir: ROOT,
+                scope: ROOT,
+                path: "",
+            },
+            entries,
+        )?;
         Ok(self.schedule.finish())
     }
 
@@ -72,8 +80,13 @@ impl Staging {
             }
         }
         let ino = self.swap(tree, &name)?;
-        let is_new_file = |ino: &Ino| tree.get(*ino).is_some_and(|inode| inode.state == State::Announcing);
-        let uncached = ino.filter(is_new_file).filter(|_| self.schedule.last != Some(name));
+        let is_new_file = |ino: &Ino| {
+            tree.get(*ino)
+                .is_some_and(|inode| inode.state == State::Announcing)
+        };
+        let uncached = ino
+            .filter(is_new_file)
+            .filter(|_| self.schedule.last != Some(name));
         tree.uncached.extend(uncached);
         Ok(ino)
     }
@@ -112,8 +125,13 @@ impl Staging {
                 _ => {}
             }
         }
-        let deleted =
-            |change: &Change| if let Change::Mark(ino, State::Deleted) = change { Some(*ino) } else { None };
+        let deleted = |change: &Change| {
+            if let Change::Mark(ino, State::Deleted) = change {
+                Some(*ino)
+            } else {
+                None
+            }
+        };
         let deleted = transaction.iter().filter_map(deleted).collect();
         tree.commit(transaction)?;
         tree.deferred.extend(&self.deferred);
@@ -134,7 +152,11 @@ impl Staging {
             match (patch, visible) {
                 (Patch::Absent, _) => holder.iter().for_each(|holder| self.remove(tree, holder, &path)),
                 (Patch::Dir { entries, .. } | Patch::Within(entries), Some(dir)) if dir.is_dir() => {
-                    let inside = Place { dir: dir.ino, scope: dir.scope, path: &format!("{path}/") };
+                    let inside = Place {
+                        dir: dir.ino,
+                        scope: dir.scope,
+                        path: &format!("{path}/"),
+                    };
                     self.compare(tree, inside, entries)?;
                     if matches!(patch, Patch::Dir { exact: true, .. }) {
                         self.remove_unlisted(tree, inside, entries);
@@ -144,14 +166,21 @@ impl Staging {
                 (Patch::Sampled(recipe), Some(file)) => {
                     let content = Content::Recipe(recipe[..].into());
                     if file.content != content {
-                        tree.commit(vec![Change::Put(Inode { content, ..file.clone() })])?;
+                        tree.commit(vec![Change::Put(Inode {
+                            content,
+                            ..file.clone()
+                        })])?;
                     }
                 }
                 (Patch::InPlace(bytes), Some(file)) if settled.is_some() && !file.is_dir() => {
                     if !tree.blobs.is_equal(&file.content, bytes)? {
                         let (content, mtime) =
                             (self.store(tree, bytes)?, now_ns().max(file.mtime + MTIME_STEP_NS));
-                        tree.commit(vec![Change::Put(Inode { content, mtime, ..file.clone() })])?;
+                        tree.commit(vec![Change::Put(Inode {
+                            content,
+                            mtime,
+                            ..file.clone()
+                        })])?;
                     }
                     self.rewritten.push(file.ino);
                 }
@@ -172,7 +201,9 @@ impl Staging {
                     let name = (at.dir, new.name.clone());
                     match holder.filter(|old| tree.uncached.contains(&old.ino)) {
                         _ if new.is_dir() => self.schedule.push(name.clone(), Step::MakeDir(path)),
-                        Some(old) => self.schedule.push_uncached(name.clone(), Step::Write(path), old.ino),
+                        Some(old) => self
+                            .schedule
+                            .push_uncached(name.clone(), Step::Write(path), old.ino),
                         None => self.schedule.push(name.clone(), Step::Write(path)),
                     }
                     if !new.is_dir() {
@@ -204,10 +235,18 @@ impl Staging {
             (Patch::Sampled(recipe), _) => Content::Recipe(recipe[..].into()),
             (Patch::Dir { owner, .. }, _) => Content::Dir { owner: *owner },
             (Patch::Absent, _) => return Ok(()),
-            _ => return Err(io::Error::other(format!("{name:?} refers to something that does not exist"))),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "{name:?} refers to something that does not exist"
+                )));
+            }
         };
         let ino = tree.new_ino();
-        let scope = if matches!(content, Content::Dir { owner: Some(_) }) { ino } else { at.scope };
+        let scope = if matches!(content, Content::Dir { owner: Some(_) }) {
+            ino
+        } else {
+            at.scope
+        };
         *previous = Some(content.clone()).filter(|_| matches!(patch, Patch::File(_)));
         inodes.push(Inode {
             ino,
@@ -222,7 +261,18 @@ impl Staging {
         if let Patch::Dir { entries, .. } = patch {
             let mut previous = None;
             for (name, patch) in entries {
-                self.build(tree, Place { dir: ino, scope, ..at }, name, patch, &mut previous, inodes)?;
+                self.build(
+                    tree,
+                    Place {
+                        dir: ino,
+                        scope,
+                        ..at
+                    },
+                    name,
+                    patch,
+                    &mut previous,
+                    inodes,
+                )?;
             }
         }
         Ok(())
@@ -239,7 +289,11 @@ impl Staging {
     fn remove_unlisted(&mut self, tree: &Tree, at: Place<'_>, listed: &Entries) {
         let listed: HashSet<&str> = listed.iter().map(|(name, _)| name.as_str()).collect();
         // Newest first, so that `node.json`, whose removal tells a reader that the view is gone, goes late.
-        for child in tree.children(at.dir, 0).rev().filter(|child| !listed.contains(&*child.name)) {
+        for child in tree
+            .children(at.dir, 0)
+            .rev()
+            .filter(|child| !listed.contains(&*child.name))
+        {
             self.remove(tree, child, &format!("{}{}", at.path, child.name));
         }
     }
@@ -249,7 +303,11 @@ impl Staging {
             // It goes with its directory.
             Content::Recipe(_) => return,
             Content::Dir { .. } => {
-                let inside = Place { dir: inode.ino, scope: inode.scope, path: &format!("{path}/") };
+                let inside = Place {
+                    dir: inode.ino,
+                    scope: inode.scope,
+                    path: &format!("{path}/"),
+                };
                 self.remove_unlisted(tree, inside, &Vec::new());
                 Step::RemoveDir(path.to_owned())
             }
@@ -270,6 +328,8 @@ fn is_unchanged(tree: &Tree, file: &Inode, patch: &Patch, previous: Option<&Cont
 }
 
 fn delete_all(tree: &Tree, inode: &Inode, transaction: &mut Vec<Change>) {
-    tree.children(inode.ino, 0).rev().for_each(|child| delete_all(tree, child, transaction));
+    tree.children(inode.ino, 0)
+        .rev()
+        .for_each(|child| delete_all(tree, child, transaction));
     transaction.push(Change::Mark(inode.ino, State::Deleted));
 }

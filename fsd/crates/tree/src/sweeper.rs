@@ -22,7 +22,11 @@ pub fn run(shared: &Shared, chores: &Receiver<Chore>) {
     let mut backoff = Backoff::default();
     loop {
         let is_idle = candidates.is_empty() && backoff.failures == 0;
-        let first = if is_idle { Some(chores.recv().expect("`shared` has the sender")) } else { None };
+        let first = if is_idle {
+            Some(chores.recv().expect("`shared` has the sender"))
+        } else {
+            None
+        };
         thread::sleep(SWEEP_DELAY);
         for chore in first.into_iter().chain(chores.try_iter()) {
             if let Chore::Collect(ino) = chore {
@@ -45,7 +49,11 @@ pub fn sweep(shared: &Shared, candidates: &mut BTreeSet<Ino>) -> io::Result<()> 
     let filesystem = shared.lock();
     candidates.retain(|ino| {
         let unnamed = filesystem.tree.get(*ino).filter(|inode| !inode.state.is_named());
-        due.extend(unnamed.filter(|inode| versions::is_collectable(inode)).map(|inode| inode.ino));
+        due.extend(
+            unnamed
+                .filter(|inode| versions::is_collectable(inode))
+                .map(|inode| inode.ino),
+        );
         unnamed.is_some()
     });
     drop(filesystem);

@@ -46,8 +46,17 @@ impl Tree {
                 content: Content::Dir { owner },
             }));
         }
-        let blobs = Blobs::open(Box::new(blobs), index.inodes.iter_from(0).map(|inode| &inode.content))?;
-        Ok(Self { index, journal, blobs, uncached: HashSet::new(), deferred: HashSet::new() })
+        let blobs = Blobs::open(
+            Box::new(blobs),
+            index.inodes.iter_from(0).map(|inode| &inode.content),
+        )?;
+        Ok(Self {
+            index,
+            journal,
+            blobs,
+            uncached: HashSet::new(),
+            deferred: HashSet::new(),
+        })
     }
 
     pub fn get(&self, ino: Ino) -> Option<&Inode> {
@@ -66,7 +75,10 @@ impl Tree {
 
     /// Versions that have lost their name, oldest first.
     pub fn unnamed(&self, scope: Ino) -> impl DoubleEndedIterator<Item = &Inode> {
-        self.index.unnamed.range((scope, 0)..=(scope, Ino::MAX)).filter_map(|(_, ino)| self.get(*ino))
+        self.index
+            .unnamed
+            .range((scope, 0)..=(scope, Ino::MAX))
+            .filter_map(|(_, ino)| self.get(*ino))
     }
 
     pub fn all_unnamed(&self) -> Vec<Ino> {
@@ -74,7 +86,12 @@ impl Tree {
     }
 
     pub fn directories(&self) -> Vec<Ino> {
-        self.index.inodes.iter_from(0).filter(|inode| inode.is_dir()).map(|inode| inode.ino).collect()
+        self.index
+            .inodes
+            .iter_from(0)
+            .filter(|inode| inode.is_dir())
+            .map(|inode| inode.ino)
+            .collect()
     }
 
     pub fn inode_count(&self) -> usize {
@@ -112,9 +129,16 @@ impl Tree {
 
     /// Takes one step towards a short journal, if one is needed. Returns whether more are.
     pub fn compact_step(&mut self) -> io::Result<bool> {
-        let Some(first) = self.journal.next_in_snapshot(self.index.snapshot_size) else { return Ok(false) };
+        let Some(first) = self.journal.next_in_snapshot(self.index.snapshot_size) else {
+            return Ok(false);
+        };
         let mut inodes = self.index.inodes.iter_from(first);
-        let mut part: Vec<_> = inodes.by_ref().take(INODES_PER_STEP).cloned().map(Change::Put).collect();
+        let mut part: Vec<_> = inodes
+            .by_ref()
+            .take(INODES_PER_STEP)
+            .cloned()
+            .map(Change::Put)
+            .collect();
         part.push(Change::NextIno(self.index.next_ino));
         let next = inodes.next().map(|inode| inode.ino);
         self.journal.extend_snapshot(&part, next)?;

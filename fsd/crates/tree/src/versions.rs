@@ -35,7 +35,9 @@ pub struct PinLimits {
 
 fn age(inode: &Inode) -> Duration {
     // If the clock was set back, the age is unknown and counts as great.
-    now_ns().checked_sub(inode.mtime).map_or(Duration::MAX, Duration::from_nanos)
+    now_ns()
+        .checked_sub(inode.mtime)
+        .map_or(Duration::MAX, Duration::from_nanos)
 }
 
 /// The latest reading of a sampled file if it is still fresh, and how long it stays so.
@@ -72,8 +74,11 @@ pub fn is_collectable(inode: &Inode) -> bool {
 /// The replaced versions of what was just `changed`, in the order of the changes.
 pub fn predecessors(tree: &Tree, changed: &[Ino]) -> Vec<Ino> {
     let changed: Vec<&Inode> = changed.iter().filter_map(|ino| tree.get(*ino)).collect();
-    let order: HashMap<Ino, usize> =
-        changed.iter().enumerate().map(|(order, inode)| (inode.lineage, order)).collect();
+    let order: HashMap<Ino, usize> = changed
+        .iter()
+        .enumerate()
+        .map(|(order, inode)| (inode.lineage, order))
+        .collect();
     let mut scopes: Vec<Ino> = changed.iter().map(|inode| inode.scope).collect();
     scopes.sort_unstable();
     scopes.dedup();
@@ -81,7 +86,9 @@ pub fn predecessors(tree: &Tree, changed: &[Ino]) -> Vec<Ino> {
         .into_iter()
         .flat_map(|scope| tree.unnamed(scope))
         .filter(|old| old.state != State::Sample && !old.is_dir());
-    let mut ordered: Vec<_> = replaced.filter_map(|old| Some((*order.get(&old.lineage)?, old.ino))).collect();
+    let mut ordered: Vec<_> = replaced
+        .filter_map(|old| Some((*order.get(&old.lineage)?, old.ino)))
+        .collect();
     ordered.sort_unstable();
     ordered.into_iter().map(|(_, ino)| ino).collect()
 }
@@ -92,8 +99,9 @@ pub fn split_backlog(tree: &Tree, predecessors: Vec<Ino>) -> (Vec<Ino>, Vec<Defe
     let (mut now, mut deferred) = (Vec::new(), Vec::new());
     for versions in predecessors.chunk_by(|a, b| a.lineage == b.lineage) {
         let newest = versions[versions.len() - 1];
-        let holder =
-            tree.child(newest.parent, &newest.name).filter(|holder| holder.state == State::Announcing);
+        let holder = tree
+            .child(newest.parent, &newest.name)
+            .filter(|holder| holder.state == State::Announcing);
         match holder.filter(|_| versions.len() > MAX_TOUCHED_AT_ONCE) {
             Some(holder) => {
                 now.push(newest.ino);
@@ -118,7 +126,9 @@ pub fn steps_for(tree: &Tree, predecessors: &[Ino], limits: &PinLimits) -> Vec<S
     let mut steps = Vec::new();
     for old in predecessors.iter().filter_map(|ino| tree.get(*ino)) {
         let newest_excess = *newest_excess.entry(old.scope).or_insert_with(|| {
-            let mut retired = tree.unnamed(old.scope).filter(|other| other.state == State::Retired);
+            let mut retired = tree
+                .unnamed(old.scope)
+                .filter(|other| other.state == State::Retired);
             retired.nth_back(limits.versions).map(|excess| excess.ino)
         });
         let is_linked = old.state == State::Retired;
@@ -143,7 +153,11 @@ pub fn trim(tree: &mut Tree, scope: Ino, limits: &PinLimits) -> io::Result<()> {
     let is_removed = |scope| tree.get(scope).is_none_or(|dir| !dir.state.is_named());
     let transaction = if is_removed(scope) {
         // Removed applications share one allowance, or adding a name again would give a new one.
-        let mut held: Vec<_> = tree.all_unnamed().into_iter().filter_map(|ino| tree.get(ino)).collect();
+        let mut held: Vec<_> = tree
+            .all_unnamed()
+            .into_iter()
+            .filter_map(|ino| tree.get(ino))
+            .collect();
         held.retain(|old| is_removed(old.scope));
         held.sort_unstable_by_key(|old| old.ino);
         excess(tree, held.into_iter().rev(), limits)
@@ -202,5 +216,10 @@ fn excess<'a>(tree: &Tree, newest_first: impl Iterator<Item = &'a Inode>, limits
 
 fn evict(old: &Inode) -> Option<Change> {
     let content = Content::Evicted { size: old.size() };
-    (old.content != content).then(|| Change::Put(Inode { content, ..old.clone() }))
+    (old.content != content).then(|| {
+        Change::Put(Inode {
+            content,
+            ..old.clone()
+        })
+    })
 }

@@ -61,13 +61,25 @@ fn pace(tracker: &Tracker, app: &App) -> Pace {
 
 impl Budget {
     pub(super) fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, next_poll: now, next_audit: now, next_list: now }
+        Self {
+            interval,
+            next_poll: now,
+            next_audit: now,
+            next_list: now,
+        }
     }
 
     /// Counts the step that it returns as taken.
     pub(super) fn next(&mut self, tracker: &mut Tracker, now: Instant) -> Step {
-        let paced = || tracker.apps.iter().map(|(id, app)| (*id, app, pace(tracker, app)));
-        let waiting = paced().filter(|(_, _, pace)| matches!(pace, Pace::First | Pace::Polled)).count();
+        let paced = || {
+            tracker
+                .apps
+                .iter()
+                .map(|(id, app)| (*id, app, pace(tracker, app)))
+        };
+        let waiting = paced()
+            .filter(|(_, _, pace)| matches!(pace, Pace::First | Pace::Polled))
+            .count();
         let due = paced().map(|(id, app, pace)| (self.due(app, pace, now), app.asked, id, pace));
         let Some((due, _, id, pace)) =
             due.min_by_key(|(due, asked, _, pace)| (*pace != Pace::First, *due, *asked))
@@ -97,7 +109,11 @@ impl Budget {
         let asked = app.asked.unwrap_or(now);
         match pace {
             Pace::First => now,
-            Pace::Starting if app.master_since.is_some_and(|since| now < since + SLOW_START_AFTER) => {
+            Pace::Starting
+                if app
+                    .master_since
+                    .is_some_and(|since| now < since + SLOW_START_AFTER) =>
+            {
                 asked + STARTING_INTERVAL
             }
             Pace::Starting => asked + SLOW_STARTING_INTERVAL,
@@ -115,14 +131,25 @@ mod tests {
     /// The steps of a simulated minute, on a node whose applications are all as `shape` makes them.
     fn minute(apps: u32, shape: impl Fn(&mut App, Master)) -> Vec<Step> {
         let start = Instant::now();
-        let mut tracker = Tracker { node_manager_ok: true, ..Tracker::default() };
+        let mut tracker = Tracker {
+            node_manager_ok: true,
+            ..Tracker::default()
+        };
         for number in 1..=apps {
             let container = format!("container_1_{number:04}_01_000001").parse().unwrap();
-            let master = Master { container, node: "n:1".into() };
-            let mut app = App { asked: Some(start), ..App::default() };
+            let master = Master {
+                container,
+                node: "n:1".into(),
+            };
+            let mut app = App {
+                asked: Some(start),
+                ..App::default()
+            };
             app.learn_master(master.clone(), start);
             shape(&mut app, master);
-            tracker.apps.insert(format!("application_1_{number:04}").parse().unwrap(), app);
+            tracker
+                .apps
+                .insert(format!("application_1_{number:04}").parse().unwrap(), app);
         }
         let (mut budget, mut now, mut steps) =
             (Budget::new(Duration::from_secs(1), start), start, Vec::new());
@@ -138,7 +165,11 @@ mod tests {
     #[test]
     fn the_rate_does_not_depend_on_the_number_of_applications() {
         for apps in [1, 5, 50, 500] {
-            assert_eq!(minute(apps, |app, _| app.confirmed = true).len(), 2, "{apps} with a peer");
+            assert_eq!(
+                minute(apps, |app, _| app.confirmed = true).len(),
+                2,
+                "{apps} with a peer"
+            );
             let alone = minute(apps, |_, _| {});
             assert_eq!(alone.len(), 60, "{apps} with no peer");
             let lists = alone.iter().filter(|step| **step == Step::AskAboutAll).count();
@@ -154,7 +185,11 @@ mod tests {
     #[test]
     fn polled_applications_take_turns() {
         let steps = minute(4, |_, _| {});
-        assert!(steps.iter().all(|step| steps.iter().filter(|other| *other == step).count() == 15));
+        assert!(
+            steps
+                .iter()
+                .all(|step| steps.iter().filter(|other| *other == step).count() == 15)
+        );
     }
 
     #[test]

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de::Error};
-
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_hadoop::client::ClientSettings;
 use yarn_sysfs_hadoop::conf::HadoopConf;
@@ -63,11 +62,14 @@ impl Default for Config {
 
 impl Config {
     pub fn uses_services_api(&self, conf: &HadoopConf) -> bool {
-        self.services_api.unwrap_or_else(|| conf.is_true("yarn.webapp.api-service.enable"))
+        self.services_api
+            .unwrap_or_else(|| conf.is_true("yarn.webapp.api-service.enable"))
     }
 
     pub(crate) fn quiet_service_interval(&self) -> Duration {
-        self.quiet_service_interval.unwrap_or(self.service_interval * 5).max(self.service_interval)
+        self.quiet_service_interval
+            .unwrap_or(self.service_interval * 5)
+            .max(self.service_interval)
     }
 
     pub fn client_settings(&self) -> ClientSettings {
@@ -100,5 +102,9 @@ fn some_interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Du
 fn interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let Span(time) = Span::deserialize(deserializer)?;
     let allowed = (SHORTEST..=LONGEST).contains(&time);
-    if allowed { Ok(time) } else { Err(D::Error::custom("it must be from 50ms to 1h")) }
+    if allowed {
+        Ok(time)
+    } else {
+        Err(D::Error::custom("it must be from 50ms to 1h"))
+    }
 }

@@ -8,14 +8,14 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use yarn_sysfs_client::{ApplicationId, AttemptId, ContainerId};
-use yarn_sysfs_hadoop::error::HttpError;
+use yarn_sysfs_net::HttpError;
 
 use crate::services::QUIET_AFTER;
 use crate::state::YarnState;
 use crate::tracker::{App, Master, Tracker};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Location {
+pub struct Location {
     pub master: Option<Master>,
     /// The id of this node's NodeManager. Empty while the role is unknown.
     pub own_node: String,
@@ -26,7 +26,7 @@ pub(crate) struct Location {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Role {
+pub enum Role {
     /// The master's node or this node's id is not known yet.
     #[default]
     Unknown,
@@ -54,19 +54,24 @@ impl Location {
 
     /// 0 while it is unknown.
     pub fn attempt(&self) -> u32 {
-        self.master.as_ref().map_or(0, |master| master.container.attempt.attempt)
+        self.master
+            .as_ref()
+            .map_or(0, |master| master.container.attempt.attempt)
     }
 
     /// The node to follow, if the master is on another.
     pub fn leader(&self) -> Option<&str> {
-        self.master.as_ref().filter(|_| self.role == Role::Follower).map(|master| master.node.as_str())
+        self.master
+            .as_ref()
+            .filter(|_| self.role == Role::Follower)
+            .map(|master| master.node.as_str())
     }
 }
 
-pub(crate) struct MasterFeed(pub Arc<YarnState>);
+pub struct MasterFeed(pub Arc<YarnState>);
 
 /// Tells when any location may have changed.
-pub(crate) struct Changes(watch::Receiver<Tracker>);
+pub struct Changes(watch::Receiver<Tracker>);
 
 impl Changes {
     pub async fn next(&mut self) {
@@ -83,12 +88,18 @@ impl MasterFeed {
     pub fn locations(&self) -> BTreeMap<ApplicationId, Location> {
         let tracker = self.0.tracker.borrow();
         let verified = tracker.apps.iter().filter(|(_, app)| !app.is_unverified);
-        verified.map(|(id, app)| (*id, Location::new(&tracker, app))).collect()
+        verified
+            .map(|(id, app)| (*id, Location::new(&tracker, app)))
+            .collect()
     }
 
     pub fn location(&self, id: ApplicationId) -> Option<Location> {
         let tracker = self.0.tracker.borrow();
-        tracker.apps.get(&id).filter(|app| !app.is_unverified).map(|app| Location::new(&tracker, app))
+        tracker
+            .apps
+            .get(&id)
+            .filter(|app| !app.is_unverified)
+            .map(|app| Location::new(&tracker, app))
     }
 
     /// The first release kept a document's stamp in YARN's record of the application.
@@ -103,16 +114,24 @@ impl MasterFeed {
         // Half the time leaves room for a difference between the two nodes' clocks.
         let may_be_resting = age > config.service_interval * QUIET_AFTER / 2;
         config.service_interval * 2
-            + if may_be_resting { config.quiet_service_interval() } else { Duration::ZERO }
+            + if may_be_resting {
+                config.quiet_service_interval()
+            } else {
+                Duration::ZERO
+            }
     }
 
     pub fn report_master(&self, master: Master) {
-        self.0.update(master.container.application(), |app| app.learn_master(master, Instant::now()));
+        self.0.update(master.container.application(), |app| {
+            app.learn_master(master, Instant::now())
+        });
     }
 
     /// While a peer confirms that it runs the master, the ResourceManager is seldom asked.
     pub fn set_confirmed(&self, id: ApplicationId, confirmed: bool) {
-        self.0.update(id, |app| std::mem::replace(&mut app.confirmed, confirmed) != confirmed);
+        self.0.update(id, |app| {
+            std::mem::replace(&mut app.confirmed, confirmed) != confirmed
+        });
     }
 
     /// Asks the ResourceManager for the attempt's containers, each with its node.
@@ -120,8 +139,14 @@ impl MasterFeed {
         &self,
         attempt: AttemptId,
     ) -> Result<Vec<(Option<ContainerId>, String)>, HttpError> {
-        let user = self.0.read(attempt.application, |app| app.record.user.clone()).flatten();
-        self.0.resource_manager.containers_of(attempt, user.as_deref()).await
+        let user = self
+            .0
+            .read(attempt.application, |app| app.record.user.clone())
+            .flatten();
+        self.0
+            .resource_manager
+            .containers_of(attempt, user.as_deref())
+            .await
     }
 
     pub fn poll_interval(&self) -> Duration {

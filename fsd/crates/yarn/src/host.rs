@@ -1,8 +1,8 @@
 //! The parts of the daemon that following YARN writes to.
 
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_node::Node;
+use yarn_sysfs_store::Store;
 
 /// Cheap to clone.
 #[derive(Clone)]

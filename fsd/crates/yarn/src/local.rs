@@ -22,7 +22,10 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
     loop {
         let outcome = poll(&host, &state).await;
         state.node_manager.health.record(&outcome);
-        if timeout(state.config.poll_interval, state.poll_now.notified()).await.is_ok() {
+        if timeout(state.config.poll_interval, state.poll_now.notified())
+            .await
+            .is_ok()
+        {
             sleep(SHORTEST_GAP).await;
         }
     }
@@ -31,11 +34,15 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
 async fn poll(host: &Host, state: &YarnState) -> Result<()> {
     let listed = list(state).await;
     let ok = listed.is_ok();
-    state.tracker.send_if_modified(|tracker| std::mem::replace(&mut tracker.node_manager_ok, ok) != ok);
+    state
+        .tracker
+        .send_if_modified(|tracker| std::mem::replace(&mut tracker.node_manager_ok, ok) != ok);
     let listed = listed?;
     let missing = missing_from(state, &listed);
     // One application's trouble must not hold up the others, so only the first error is kept.
-    let updates = stream::iter(listed).map(|app| apply(host, state, app)).buffer_unordered(APPS_AT_ONCE);
+    let updates = stream::iter(listed)
+        .map(|app| apply(host, state, app))
+        .buffer_unordered(APPS_AT_ONCE);
     let mut outcome = updates.fold(Ok(()), async |first, next| first.and(next)).await;
     for id in missing {
         outcome = outcome.and(ask_about(host, state, id).await);
@@ -61,7 +68,10 @@ async fn list(state: &YarnState) -> Result<Vec<LocalApp>> {
 fn missing_from(state: &YarnState, listed: &[LocalApp]) -> Vec<ApplicationId> {
     let listed: BTreeSet<_> = listed.iter().map(|app| app.id).collect();
     let tracker = state.tracker.borrow();
-    let missing = tracker.apps.iter().filter(|(id, app)| app.record.listed && !listed.contains(id));
+    let missing = tracker
+        .apps
+        .iter()
+        .filter(|(id, app)| app.record.listed && !listed.contains(id));
     missing.map(|(id, _)| *id).collect()
 }
 
@@ -78,25 +88,48 @@ async fn apply(host: &Host, state: &YarnState, local: LocalApp) -> Result<()> {
     let view = host.node.app(&id);
     if local.has_ended() {
         let is_known = view.is_some() || state.read(local.id, |_| ()).is_some();
-        return if is_known { remove(host, state, local.id).await } else { Ok(()) };
+        return if is_known {
+            remove(host, state, local.id).await
+        } else {
+            Ok(())
+        };
     }
     // The view is checked every time, since another user can add it again once its owner has removed it.
     let was_listed = state.read(local.id, |app| app.record.listed) == Some(true);
     if !was_listed || view.is_none_or(|view| view.is_unverified) {
         let claim = async {
             let uid = state.users.uid(&local.user).await?;
-            anyhow::Ok(host.node.claim_app(&id, Owner { user: local.user.clone(), uid }).await?)
+            anyhow::Ok(
+                host.node
+                    .claim_app(
+                        &id,
+                        Owner {
+                            user: local.user.clone(),
+                            uid,
+                        },
+                    )
+                    .await?,
+            )
         };
         claim.await.with_context(|| format!("cannot give {id} a view"))?;
     }
-    state.tracker.send_if_modified(|tracker| tracker.apps.entry(local.id).or_default().learn_local(&local));
+    state
+        .tracker
+        .send_if_modified(|tracker| tracker.apps.entry(local.id).or_default().learn_local(&local));
     Ok(())
 }
 
 pub(super) async fn remove(host: &Host, state: &YarnState, id: ApplicationId) -> Result<()> {
-    if host.node.remove_app(Writer::Admin, &id.into()).await.with_context(|| format!("cannot remove {id}"))? {
+    if host
+        .node
+        .remove_app(Writer::Admin, &id.into())
+        .await
+        .with_context(|| format!("cannot remove {id}"))?
+    {
         tracing::info!(app = %id, "the application has ended");
     }
-    state.tracker.send_if_modified(|tracker| tracker.apps.remove(&id).is_some());
+    state
+        .tracker
+        .send_if_modified(|tracker| tracker.apps.remove(&id).is_some());
     Ok(())
 }

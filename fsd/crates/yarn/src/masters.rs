@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, timeout_at};
 use yarn_sysfs_client::{Address, AppId, ApplicationId, Endpoint};
+use yarn_sysfs_hadoop::replies::AppReport;
+use yarn_sysfs_node::{Node, NodeError, Writer};
 
 use crate::budget::{AUDIT_INTERVAL, Budget, Step};
 use crate::host::Host;
 use crate::local;
 use crate::state::YarnState;
-use yarn_sysfs_hadoop::replies::AppReport;
-use yarn_sysfs_node::{Node, NodeError, Writer};
 
 /// How soon a failed ResourceManager is tried again, in poll intervals, when nothing else needs it.
 const RETRY_POLLS: u32 = 5;
@@ -40,9 +40,12 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
             }
             Step::Wait(_) if next_ping <= Instant::now() => state.resource_manager.ping().await,
             Step::Wait(until) => {
-                timeout_at(until.map_or(next_ping, |until| until.min(next_ping)), changes.changed())
-                    .await
-                    .ok();
+                timeout_at(
+                    until.map_or(next_ping, |until| until.min(next_ping)),
+                    changes.changed(),
+                )
+                .await
+                .ok();
                 continue;
             }
         }
@@ -73,13 +76,18 @@ async fn learn_unknown(host: &Host, state: &YarnState, id: ApplicationId) {
     state.update(id, |app| !std::mem::replace(&mut app.dormant, true));
     let is_forgotten = state.read(id, |app| app.record.user.is_some() && !app.record.listed) == Some(true);
     if is_forgotten && let Err(error) = local::remove(host, state, id).await {
-        tracing::warn!(error = format!("{error:#}"), "cannot remove an application that YARN has forgotten");
+        tracing::warn!(
+            error = format!("{error:#}"),
+            "cannot remove an application that YARN has forgotten"
+        );
     }
 }
 
 async fn learn(host: &Host, state: &YarnState, report: &AppReport) {
     state.update(report.id, |app| app.learn_report(report, Instant::now()));
-    let Some(listed) = state.read(report.id, |app| app.record.listed) else { return };
+    let Some(listed) = state.read(report.id, |app| app.record.listed) else {
+        return;
+    };
     // Where the NodeManager knows the application, its containers may still be stopping: wait for its word.
     let outcome = match report.has_ended() && !listed {
         true => local::remove(host, state, report.id).await,
@@ -91,13 +99,17 @@ async fn learn(host: &Host, state: &YarnState, report: &AppReport) {
 }
 
 async fn set_address(node: &Node, report: &AppReport) -> Result<()> {
-    let Some((host, port)) = report.master_address() else { return Ok(()) };
+    let Some((host, port)) = report.master_address() else {
+        return Ok(());
+    };
     let Endpoint { host, port } = Endpoint::new(host, port)?;
     let address = Address {
         name: "am".parse()?,
         app_id: AppId::from(report.id),
         // An unmanaged master has no container, and only ever one attempt.
-        attempt_id: report.master_container().map_or(1, |container| container.attempt.attempt),
+        attempt_id: report
+            .master_container()
+            .map_or(1, |container| container.attempt.attempt),
         host,
         port,
         // The same on every node, and earlier than any address that the master sets itself, which so wins.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio::time::Instant;
-use yarn_sysfs_base::store::{Extra, Store, StoreError};
 use yarn_sysfs_client::{AppId, ApplicationId};
 use yarn_sysfs_node::{NodeEvent, origin};
+use yarn_sysfs_store::{Extra, Store, StoreError};
 
 use crate::host::Host;
 use crate::state::YarnState;
@@ -34,24 +34,39 @@ struct Saved {
 pub(super) fn start(host: &Host, state: &Arc<YarnState>) -> Result<(), StoreError> {
     let node: NodeRecord = host.store.get(NODE_ID.0, NODE_ID.1)?.unwrap_or_default();
     let stored = host.store.load::<Record>(APPS)?.into_iter();
-    let apps: BTreeMap<_, _> = stored.filter_map(|(key, record)| Some((key.parse().ok()?, record))).collect();
+    let apps: BTreeMap<_, _> = stored
+        .filter_map(|(key, record)| Some((key.parse().ok()?, record)))
+        .collect();
     state.tracker.send_modify(|tracker| {
         tracker.node_id.clone_from(&node.id);
         for (id, record) in &apps {
-            tracker.apps.insert(*id, App { record: record.clone(), ..App::default() });
+            tracker.apps.insert(
+                *id,
+                App {
+                    record: record.clone(),
+                    ..App::default()
+                },
+            );
         }
     });
     let events = host.node.subscribe();
     track_all(host, state);
-    host.tasks.spawn("track applications", track(host.clone(), state.clone(), events));
+    host.tasks
+        .spawn("track applications", track(host.clone(), state.clone(), events));
     let saved = Saved { node, apps };
-    host.tasks.spawn("store what is known of YARN", keep_saving(host.store.clone(), state.clone(), saved));
+    host.tasks.spawn(
+        "store what is known of YARN",
+        keep_saving(host.store.clone(), state.clone(), saved),
+    );
     Ok(())
 }
 
 fn track_all(host: &Host, state: &YarnState) {
     let views = host.node.apps();
-    let present: BTreeMap<_, _> = views.iter().filter_map(|view| Some((view.id.yarn()?, view))).collect();
+    let present: BTreeMap<_, _> = views
+        .iter()
+        .filter_map(|view| Some((view.id.yarn()?, view)))
+        .collect();
     state.tracker.send_modify(|tracker| {
         tracker.apps.retain(|id, _| present.contains_key(id));
         for (id, view) in present {
@@ -79,7 +94,9 @@ async fn track(host: Host, state: Arc<YarnState>, mut events: Receiver<NodeEvent
             Ok(NodeEvent::AppRemoved(app)) => {
                 // A view that has since taken its place starts empty, so everything is learnt again.
                 if let Some(id) = app.yarn() {
-                    state.tracker.send_if_modified(|tracker| tracker.apps.remove(&id).is_some());
+                    state
+                        .tracker
+                        .send_if_modified(|tracker| tracker.apps.remove(&id).is_some());
                 }
                 track_one(&host, &state, &app);
             }
@@ -87,7 +104,12 @@ async fn track(host: Host, state: Arc<YarnState>, mut events: Receiver<NodeEvent
             Ok(NodeEvent::Registry(app)) => {
                 let Some(id) = app.yarn() else { continue };
                 track_one(&host, &state, &app);
-                let newest = host.node.addresses(&app).iter().map(|address| address.attempt_id).max();
+                let newest = host
+                    .node
+                    .addresses(&app)
+                    .iter()
+                    .map(|address| address.attempt_id)
+                    .max();
                 // A new master has spoken before the NodeManager was asked about its container.
                 if newest > state.read(id, App::attempt) {
                     state.poll_now.notify_one();
@@ -104,7 +126,10 @@ async fn track(host: Host, state: Arc<YarnState>, mut events: Receiver<NodeEvent
 fn track_one(host: &Host, state: &YarnState, app: &AppId) {
     let Some(id) = app.yarn() else { return };
     let Some(view) = host.node.app(app) else { return };
-    if state.tracker.send_if_modified(|tracker| note_view(tracker, id, view.is_unverified)) {
+    if state
+        .tracker
+        .send_if_modified(|tracker| note_view(tracker, id, view.is_unverified))
+    {
         state.poll_now.notify_one();
     }
 }

@@ -57,9 +57,18 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
             }
             let signs = local_signs(&host, &state, id);
             let is_quiet = fetch(&host, &state, id).await;
-            let fetches = quiet_periods.remove(&id).map_or(1, |period| period.fetches.saturating_add(1));
+            let fetches = quiet_periods
+                .remove(&id)
+                .map_or(1, |period| period.fetches.saturating_add(1));
             if let (Ok(true), Some(signs)) = (&is_quiet, signs) {
-                quiet_periods.insert(id, QuietPeriod { fetches, last_fetch: Instant::now(), signs });
+                quiet_periods.insert(
+                    id,
+                    QuietPeriod {
+                        fetches,
+                        last_fetch: Instant::now(),
+                        signs,
+                    },
+                );
             }
             outcome = Some(outcome.unwrap_or(Ok(true)).and(is_quiet));
         }
@@ -72,7 +81,11 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
 
 fn local_signs(host: &Host, state: &YarnState, id: ApplicationId) -> Option<LocalSigns> {
     let version = host.node.app(&id.into())?.version;
-    state.read(id, |app| LocalSigns { version, attempt: app.attempt(), containers: app.containers.clone() })
+    state.read(id, |app| LocalSigns {
+        version,
+        attempt: app.attempt(),
+        containers: app.containers.clone(),
+    })
 }
 
 fn due(tracker: &Tracker, round: usize) -> Vec<ApplicationId> {
@@ -89,12 +102,17 @@ fn due(tracker: &Tracker, round: usize) -> Vec<ApplicationId> {
 /// Returns whether the service is stable, and its document was as the view has it.
 async fn fetch(host: &Host, state: &YarnState, id: ApplicationId) -> Result<bool> {
     let names = state.read(id, |app| app.record.service.clone().zip(app.record.user.clone()));
-    let Some((name, user)) = names.flatten() else { return Ok(false) };
+    let Some((name, user)) = names.flatten() else {
+        return Ok(false);
+    };
     let app = AppId::from(id);
     let (before, seen) = host.node.document(Writer::Yarn, &app).await?.unzip();
     let (body, fetched) = state.resource_manager.service(&name, &user).await?;
     // Names are reused, so this could be the document of a later application.
-    ensure!(fetched["id"] == app.as_str(), "the services API did not answer with the document of {id}");
+    ensure!(
+        fetched["id"] == app.as_str(),
+        "the services API did not answer with the document of {id}"
+    );
     // While the master is away, the answer is a stub with no components.
     if fetched["components"].as_array().is_none_or(Vec::is_empty) {
         return Ok(false);

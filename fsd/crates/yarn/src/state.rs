@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::tracker::{App, Tracker};
 use crate::users::ContainerUsers;
 
-pub(crate) struct YarnState {
+pub struct YarnState {
     pub tracker: watch::Sender<Tracker>,
     pub resource_manager: ResourceManager,
     pub node_manager: NodeManager,
@@ -24,7 +24,7 @@ pub(crate) struct YarnState {
     pub conf: Arc<HadoopConf>,
     pub config: Config,
     pub services_api: bool,
-    pub users: ContainerUsers,
+    pub(crate) users: ContainerUsers,
     /// Has the NodeManager asked before the poll interval is over.
     pub poll_now: Notify,
     /// The node's own label, while a drain's label has replaced it.
@@ -51,7 +51,8 @@ impl YarnState {
 
     /// Changes an application, if it is still here. `change` says whether to wake the other tasks.
     pub fn update(&self, id: ApplicationId, change: impl FnOnce(&mut App) -> bool) {
-        self.tracker.send_if_modified(|tracker| tracker.apps.get_mut(&id).is_some_and(change));
+        self.tracker
+            .send_if_modified(|tracker| tracker.apps.get_mut(&id).is_some_and(change));
     }
 
     pub fn read<T>(&self, id: ApplicationId, read: impl FnOnce(&App) -> T) -> Option<T> {
@@ -59,12 +60,24 @@ impl YarnState {
     }
 
     pub fn node_id(&self) -> Result<String> {
-        self.tracker.borrow().node_id.clone().context("the NodeManager has not yet told its id")
+        self.tracker
+            .borrow()
+            .node_id
+            .clone()
+            .context("the NodeManager has not yet told its id")
     }
 
     pub fn sources(&self) -> Vec<SourceStatus> {
-        let mut sources = vec![self.node_manager.health.status(), self.resource_manager.health.status()];
-        let has_services = self.tracker.borrow().apps.values().any(|app| app.record.service.is_some());
+        let mut sources = vec![
+            self.node_manager.health.status(),
+            self.resource_manager.health.status(),
+        ];
+        let has_services = self
+            .tracker
+            .borrow()
+            .apps
+            .values()
+            .any(|app| app.record.service.is_some());
         let services = self.resource_manager.services_health.status();
         if has_services && services.requests > 0 {
             sources.push(services);

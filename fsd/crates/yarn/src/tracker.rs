@@ -8,13 +8,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use yarn_sysfs_client::{ApplicationId, ContainerId};
-
-use yarn_sysfs_base::store::Extra;
 use yarn_sysfs_hadoop::replies::{AppReport, LocalApp};
+use yarn_sysfs_store::Extra;
 
 /// Where an attempt's ApplicationMaster runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Master {
+pub struct Master {
     pub container: ContainerId,
     /// The NodeManager's id, `HOST:PORT`.
     pub node: String,
@@ -23,7 +22,7 @@ pub(crate) struct Master {
 /// What is stored, so that following resumes after a restart even while the ResourceManager is down.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
+pub struct Record {
     /// Whether the NodeManager has ever listed it. Only then does its absence mean that it ended.
     pub listed: bool,
     pub user: Option<String>,
@@ -37,7 +36,7 @@ pub(crate) struct Record {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct App {
+pub struct App {
     pub record: Record,
     /// Its containers on this node.
     pub containers: Vec<ContainerId>,
@@ -54,16 +53,23 @@ pub(crate) struct App {
 
 impl App {
     /// 0 while it is unknown.
-    pub(crate) fn attempt(&self) -> u32 {
-        self.record.master.as_ref().map_or(0, |master| master.container.attempt.attempt)
+    pub fn attempt(&self) -> u32 {
+        self.record
+            .master
+            .as_ref()
+            .map_or(0, |master| master.container.attempt.attempt)
     }
 
-    pub(crate) fn newest_local_attempt(&self) -> u32 {
-        self.containers.iter().map(|container| container.attempt.attempt).max().unwrap_or(0)
+    pub fn newest_local_attempt(&self) -> u32 {
+        self.containers
+            .iter()
+            .map(|container| container.attempt.attempt)
+            .max()
+            .unwrap_or(0)
     }
 
     /// Returns whether this was news.
-    pub(crate) fn learn_master(&mut self, master: Master, now: Instant) -> bool {
+    pub fn learn_master(&mut self, master: Master, now: Instant) -> bool {
         let news = master.container.attempt.attempt > self.attempt();
         if news {
             self.record.master = Some(master);
@@ -108,7 +114,7 @@ impl App {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Tracker {
+pub struct Tracker {
     /// This node's NodeManager's id, once it has answered.
     pub node_id: Option<String>,
     pub hadoop_version: Option<String>,
@@ -120,7 +126,7 @@ pub(crate) struct Tracker {
 
 impl Tracker {
     /// The application's master, if it is running on this node for certain.
-    pub(crate) fn hosted<'a>(&self, app: &'a App) -> Option<&'a Master> {
+    pub fn hosted<'a>(&self, app: &'a App) -> Option<&'a Master> {
         let running = |master: &&Master| self.node_manager_ok && app.containers.contains(&master.container);
         app.record.master.as_ref().filter(running)
     }

@@ -22,7 +22,9 @@ enum RunAs {
 
 impl RunAs {
     fn from_site(conf: &HadoopConf) -> Self {
-        let executor = conf.get_trimmed("yarn.nodemanager.container-executor.class").unwrap_or_default();
+        let executor = conf
+            .get_trimmed("yarn.nodemanager.container-executor.class")
+            .unwrap_or_default();
         if !executor.ends_with("LinuxContainerExecutor") {
             return Self::NodeManager;
         }
@@ -34,7 +36,10 @@ impl RunAs {
         if secure || !limits_users {
             return Self::Submitter;
         }
-        Self::Account(conf.get_trimmed(&format!("{NONSECURE}.local-user")).unwrap_or("nobody".into()))
+        Self::Account(
+            conf.get_trimmed(&format!("{NONSECURE}.local-user"))
+                .unwrap_or("nobody".into()),
+        )
     }
 }
 
@@ -49,7 +54,10 @@ impl ContainerUsers {
     pub(super) fn new(conf: &HadoopConf, configured: Option<&str>) -> Result<Self, ConfError> {
         Ok(Self {
             run_as: configured.map_or_else(|| RunAs::from_site(conf), |name| RunAs::Account(name.into())),
-            node_manager_port: conf.node_manager_url()?.port_or_known_default().unwrap_or_default(),
+            node_manager_port: conf
+                .node_manager_url()?
+                .port_or_known_default()
+                .unwrap_or_default(),
             node_manager_uid: Mutex::default(),
         })
     }
@@ -82,7 +90,10 @@ impl ContainerUsers {
 
 async fn account(name: &str) -> anyhow::Result<u32> {
     let user = accounts::by_name(name, rustix::process::geteuid().as_raw()).await?;
-    Ok(user.with_context(|| format!("containers run as {name:?}, which is no account here"))?.uid.as_raw())
+    Ok(user
+        .with_context(|| format!("containers run as {name:?}, which is no account here"))?
+        .uid
+        .as_raw())
 }
 
 /// The REST API does not tell the NodeManager's user, but the kernel tells who opened its port.
@@ -92,7 +103,10 @@ fn owner_of_port(port: u16) -> anyhow::Result<u32> {
         match std::fs::read_to_string(path) {
             // A kernel without IPv6 has no table for it.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            table => uids.extend(listener_uids(&table.with_context(|| format!("cannot read {path}"))?, port)),
+            table => uids.extend(listener_uids(
+                &table.with_context(|| format!("cannot read {path}"))?,
+                port,
+            )),
         }
     }
     match Vec::from_iter(uids)[..] {
@@ -107,12 +121,14 @@ fn owner_of_port(port: u16) -> anyhow::Result<u32> {
 /// The owners of the sockets that listen on `port`, from a table in the form of `/proc/net/tcp`.
 fn listener_uids(table: &str, port: u16) -> impl Iterator<Item = u32> {
     const LISTEN: &str = "0A";
-    table.lines().filter_map(move |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTEN, _, _, _, uid, ..] if local.ends_with(&format!(":{port:04X}")) => {
-            uid.parse().ok()
-        }
-        _ => None,
-    })
+    table.lines().filter_map(
+        move |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, local, _, LISTEN, _, _, _, uid, ..] if local.ends_with(&format!(":{port:04X}")) => {
+                uid.parse().ok()
+            }
+            _ => None,
+        },
+    )
 }
 
 #[cfg(test)]
@@ -123,9 +139,15 @@ mod tests {
 
     #[test]
     fn the_executor_decides_who_runs_containers() {
-        let linux = ("yarn.nodemanager.container-executor.class", "a.b.LinuxContainerExecutor");
+        let linux = (
+            "yarn.nodemanager.container-executor.class",
+            "a.b.LinuxContainerExecutor",
+        );
         let kerberos = ("hadoop.security.authentication", "kerberos");
-        let (limit, local) = (format!("{NONSECURE}.limit-users"), format!("{NONSECURE}.local-user"));
+        let (limit, local) = (
+            format!("{NONSECURE}.limit-users"),
+            format!("{NONSECURE}.local-user"),
+        );
         for (pairs, expected) in [
             (&[kerberos][..], RunAs::NodeManager),
             (&[linux], RunAs::Account("nobody".into())),
@@ -134,10 +156,14 @@ mod tests {
             (&[linux, (&limit, "flase")], RunAs::Account("nobody".into())),
             (&[linux, kerberos], RunAs::Submitter),
         ] {
-            let body: String =
-                pairs.iter().map(|(k, v)| format!("<property name='{k}' value='{v}'/>")).collect();
-            let conf =
-                HadoopConf::parse(format!("<configuration>{body}</configuration>").as_bytes(), "x".as_ref());
+            let body: String = pairs
+                .iter()
+                .map(|(k, v)| format!("<property name='{k}' value='{v}'/>"))
+                .collect();
+            let conf = HadoopConf::parse(
+                format!("<configuration>{body}</configuration>").as_bytes(),
+                "x".as_ref(),
+            );
             assert_eq!(RunAs::from_site(&conf.unwrap()), expected, "{pairs:?}");
         }
     }

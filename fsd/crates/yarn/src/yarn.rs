@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use url::Url;
-use yarn_sysfs_client::wire::yarn::YarnStatus;
+use yarn_sysfs_client::wire::yarn::{Placement, YarnStatus};
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 
 use crate::config::Config;
-use crate::drain::{self, DrainControl};
 use crate::host::Host;
 use crate::state::YarnState;
 use crate::{local, masters, records, services};
@@ -19,16 +18,17 @@ use crate::{local, masters, records, services};
 #[derive(Clone)]
 pub struct Yarn {
     state: Option<Arc<YarnState>>,
-    drain: DrainControl,
 }
 
 impl Yarn {
     pub fn new(conf_dir: Option<&Path>, config: &Config) -> Result<Self> {
         let state = conf_dir.map(|dir| YarnState::new(dir, config)).transpose()?;
-        Ok(Self { state: state.map(Arc::new), drain: DrainControl::default() })
+        Ok(Self {
+            state: state.map(Arc::new),
+        })
     }
 
-    pub(crate) fn state(&self) -> Option<&Arc<YarnState>> {
+    pub fn state(&self) -> Option<&Arc<YarnState>> {
         self.state.as_ref()
     }
 
@@ -48,18 +48,18 @@ impl Yarn {
         self.state().map(|state| state.node_manager.url())
     }
 
-    /// `None` unless YARN is attached.
-    pub fn drain(&self) -> Option<&DrainControl> {
-        self.is_attached().then_some(&self.drain)
-    }
-
     /// The node's partition, which is empty for the default one. Each call asks the ResourceManager.
     pub async fn partition(&self) -> Result<String> {
-        let Some(state) = self.state() else { return Ok(String::new()) };
+        let Some(state) = self.state() else {
+            return Ok(String::new());
+        };
         // Read on both sides of the request, since a drain can begin or end during it.
         let own_before = state.label_before_drain.borrow().clone();
         let report = state.resource_manager.node(&state.node_id()?).await?;
-        let label = report.context("the ResourceManager does not know this node")?.node_labels.pop();
+        let label = report
+            .context("the ResourceManager does not know this node")?
+            .node_labels
+            .pop();
         let own = match label {
             Some(label) if label == state.config.drain_label => {
                 state.label_before_drain.borrow().clone().or(own_before)
@@ -69,15 +69,22 @@ impl Yarn {
         Ok(own.unwrap_or_default())
     }
 
-    /// Set the drain's goal first.
     pub fn start(&self, host: &Host) -> Result<()> {
         let Some(state) = self.state() else { return Ok(()) };
         records::start(host, state)?;
-        drain::start(host, state, &self.drain)?;
-        host.tasks.spawn("follow the NodeManager", local::follow(host.clone(), state.clone()));
-        host.tasks.spawn("follow the ResourceManager", masters::follow(host.clone(), state.clone()));
+        host.tasks.spawn(
+            "follow the NodeManager",
+            local::follow(host.clone(), state.clone()),
+        );
+        host.tasks.spawn(
+            "follow the ResourceManager",
+            masters::follow(host.clone(), state.clone()),
+        );
         if state.services_api {
-            host.tasks.spawn("follow YARN services", services::follow(host.clone(), state.clone()));
+            host.tasks.spawn(
+                "follow YARN services",
+                services::follow(host.clone(), state.clone()),
+            );
         }
         Ok(())
     }
@@ -86,7 +93,7 @@ impl Yarn {
         self.state()?.tracker.borrow().node_manager_started_at
     }
 
-    pub fn status(&self) -> Option<YarnStatus> {
+    pub fn status(&self, placement: Option<Placement>) -> Option<YarnStatus> {
         let state = self.state()?;
         let sources = state.sources();
         let tracker = state.tracker.borrow();
@@ -94,7 +101,7 @@ impl Yarn {
             node_id: tracker.node_id.clone(),
             hadoop_version: tracker.hadoop_version.clone(),
             sources,
-            placement: self.drain.placement(),
+            placement,
         })
     }
 }

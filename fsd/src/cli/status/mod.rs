@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::Status;
 
 use super::{print, print_json};
-use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::time::now_ms;
 
 const REFRESH: Duration = Duration::from_secs(1);
 const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,15 +43,18 @@ fn watch(dirs: &Dirs, json: bool) -> Result<()> {
     let client = dirs.client().with_timeout(WATCH_TIMEOUT);
     let mut shown = None;
     loop {
-        let status = client.status().map_err(|error| format!("{:#}", anyhow::Error::new(error)));
+        let status = client
+            .status()
+            .map_err(|error| format!("{:#}", anyhow::Error::new(error)));
         let (essence, output) = match (status, screen_size()) {
             (Ok(status), _) if json => {
                 let line = serde_json::to_string(&status)? + "\n";
                 (serde_json::to_string(&without_clocks(status))?, line)
             }
-            (Err(error), _) if json => {
-                (error.clone(), format!("{}\n", serde_json::json!({ "error": error })))
-            }
+            (Err(error), _) if json => (
+                error.clone(),
+                format!("{}\n", serde_json::json!({ "error": error })),
+            ),
             (status, size) => {
                 let text = status.map_or_else(|error| error + "\n", |now| report::render(&now, now_ms()));
                 let output = size.map_or_else(|| format!("{text}\n"), |size| redraw(&text, size));
@@ -68,11 +71,20 @@ fn watch(dirs: &Dirs, json: bool) -> Result<()> {
 
 /// Blanks what moves by itself, and so is no news.
 fn without_clocks(mut status: Status) -> Status {
-    for usage in status.containers.iter_mut().filter_map(|container| container.usage.as_mut()) {
+    for usage in status
+        .containers
+        .iter_mut()
+        .filter_map(|container| container.usage.as_mut())
+    {
         usage.sampled_at = 0;
     }
     let peers = status.cluster.iter_mut().flat_map(|cluster| &mut cluster.peers);
-    for source in status.yarn.iter_mut().flat_map(|yarn| &mut yarn.sources).chain(peers) {
+    for source in status
+        .yarn
+        .iter_mut()
+        .flat_map(|yarn| &mut yarn.sources)
+        .chain(peers)
+    {
         (source.requests, source.stale_seconds) = (0, None);
     }
     status
@@ -81,8 +93,9 @@ fn without_clocks(mut status: Status) -> Status {
 /// Rows and columns, if standard output is a terminal.
 fn screen_size() -> Option<(usize, usize)> {
     let output = Some(std::io::stdout()).filter(IsTerminal::is_terminal)?;
-    let size =
-        rustix::termios::tcgetwinsize(output).ok().filter(|size| size.ws_row > 2 && size.ws_col > 1)?;
+    let size = rustix::termios::tcgetwinsize(output)
+        .ok()
+        .filter(|size| size.ws_row > 2 && size.ws_col > 1)?;
     Some((size.ws_row.into(), size.ws_col.into()))
 }
 

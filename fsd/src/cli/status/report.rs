@@ -1,15 +1,18 @@
 //! The daemon's status as text: what needs attention first, then a table for each thing that exists.
 
+use yarn_sysfs_base::table::{cell, plain, table};
 use yarn_sysfs_client::ByteSize;
 use yarn_sysfs_client::wire::aux_services::AuxServiceStatus;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState};
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 use yarn_sysfs_client::wire::{AppInfo, NodeState, ProcessInfo, Status};
 
-use crate::cli::table::{cell, plain, table};
-
 pub(super) fn render(status: &Status, now_ms: u64) -> String {
-    let running: Vec<_> = status.containers.iter().filter(|it| it.state == ContainerState::Running).collect();
+    let running: Vec<_> = status
+        .containers
+        .iter()
+        .filter(|it| it.state == ContainerState::Running)
+        .collect();
     let services = &status.aux_services.services;
     let sources: Vec<_> = status.sources().collect();
     let tables = [
@@ -32,7 +35,10 @@ fn summary(status: &Status, running: usize, now_ms: u64) -> String {
         (NodeState::Draining, None) => "draining".into(),
         (NodeState::Draining, Some(deadline)) if deadline <= now_ms => "draining, past the deadline".into(),
         (NodeState::Draining, Some(deadline)) => {
-            format!("draining, {} s to the deadline", (deadline - now_ms).div_ceil(1000))
+            format!(
+                "draining, {} s to the deadline",
+                (deadline - now_ms).div_ceil(1000)
+            )
         }
         (NodeState::Unknown, _) => "in a state that this release does not know".into(),
     };
@@ -44,9 +50,15 @@ fn summary(status: &Status, running: usize, now_ms: u64) -> String {
     let (apps, services) = (status.apps.len(), status.aux_services.services.len());
     let mut lines = vec![
         ("Node", format!("{}: {state}", status.node.host)),
-        ("Daemon", format!("release {}; {}", status.release, processes.join(", "))),
+        (
+            "Daemon",
+            format!("release {}; {}", status.release, processes.join(", ")),
+        ),
         ("Tree", status.mount.clone()),
-        ("Holds", format!("applications: {apps}, containers: {running}, services: {services}")),
+        (
+            "Holds",
+            format!("applications: {apps}, containers: {running}, services: {services}"),
+        ),
     ];
     if let Some(yarn) = &status.yarn {
         let (node, version) = (cell(yarn.node_id.as_ref()), cell(yarn.hadoop_version.as_ref()));
@@ -54,13 +66,28 @@ fn summary(status: &Status, running: usize, now_ms: u64) -> String {
     }
     if let Some(cluster) = &status.cluster {
         let transport = if cluster.tls { "TLS" } else { "no TLS" };
-        let keys = cluster.key_ids.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        let keys = cluster
+            .key_ids
+            .iter()
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         let line = |address| ("Listens", format!("{address}, {transport}; keys: {keys}"));
         lines.extend(cluster.listen.iter().map(line));
     }
-    lines.extend(status.aux_services.manifest.source.clone().map(|source| ("Manifest", source)));
+    lines.extend(
+        status
+            .aux_services
+            .manifest
+            .source
+            .clone()
+            .map(|source| ("Manifest", source)),
+    );
     lines.extend(status.troubles().into_iter().map(|trouble| ("PROBLEM", trouble)));
-    lines.into_iter().map(|(label, text)| format!("{label:10}{}\n", plain(text))).collect()
+    lines
+        .into_iter()
+        .map(|(label, text)| format!("{label:10}{}\n", plain(text)))
+        .collect()
 }
 
 fn applications(apps: &[AppInfo], running: &[&ContainerInfo]) -> String {
@@ -70,12 +97,26 @@ fn applications(apps: &[AppInfo], running: &[&ContainerInfo]) -> String {
             app.id.to_string(),
             app.user.clone(),
             cell(app.document_bytes.map(size)),
-            running.iter().filter(|container| container.app.as_ref() == Some(&app.id)).count().to_string(),
+            running
+                .iter()
+                .filter(|container| container.app.as_ref() == Some(&app.id))
+                .count()
+                .to_string(),
             app.addresses.len().to_string(),
             cell(master.map(|address| address.endpoint())),
         ]
     };
-    table(["APPLICATION", "USER", "DOCUMENT", "CONTAINERS", "ADDRESSES", "MASTER"], apps.iter().map(row))
+    table(
+        [
+            "APPLICATION",
+            "USER",
+            "DOCUMENT",
+            "CONTAINERS",
+            "ADDRESSES",
+            "MASTER",
+        ],
+        apps.iter().map(row),
+    )
 }
 
 fn containers(running: &[&ContainerInfo]) -> String {
@@ -86,7 +127,10 @@ fn containers(running: &[&ContainerInfo]) -> String {
             cell(used) + &limit.map(|limit| format!(" / {limit}")).unwrap_or_default()
         };
         let seconds = |usec: u64| format!("{:.1} s", usec as f64 / 1e6);
-        let io = usage.io_read_bytes.zip(usage.io_write_bytes).map(|(read, written)| size(read + written));
+        let io = usage
+            .io_read_bytes
+            .zip(usage.io_write_bytes)
+            .map(|(read, written)| size(read + written));
         [
             info.id.clone(),
             cell(info.app.as_ref()),
@@ -95,11 +139,24 @@ fn containers(running: &[&ContainerInfo]) -> String {
             cell(usage.cpu_throttled_usec.map(seconds)),
             of(usage.memory_bytes.map(size), limit("memory_bytes").map(size)),
             cell(usage.oom_kills),
-            of(usage.pids.map(|pids| pids.to_string()), limit("pids").map(|pids| pids.to_string())),
+            of(
+                usage.pids.map(|pids| pids.to_string()),
+                limit("pids").map(|pids| pids.to_string()),
+            ),
             cell(io),
         ]
     };
-    let header = ["CONTAINER", "APPLICATION", "KIND", "CPU", "THROTTLED", "MEMORY", "OOM", "PIDS", "I/O"];
+    let header = [
+        "CONTAINER",
+        "APPLICATION",
+        "KIND",
+        "CPU",
+        "THROTTLED",
+        "MEMORY",
+        "OOM",
+        "PIDS",
+        "I/O",
+    ];
     table(header, running.iter().map(row))
 }
 
@@ -113,7 +170,10 @@ fn aux_services(services: &[AuxServiceStatus]) -> String {
             it.restarts.to_string(),
         ]
     };
-    table(["SERVICE", "VERSION", "STATE", "KIND", "RESTARTS"], services.iter().map(row))
+    table(
+        ["SERVICE", "VERSION", "STATE", "KIND", "RESTARTS"],
+        services.iter().map(row),
+    )
 }
 
 fn followed(sources: &[&SourceStatus]) -> String {

@@ -23,8 +23,13 @@ pub(crate) struct ArchiveLimits {
 /// `target` must not exist, and nobody else may be able to write to its parent.
 pub(crate) fn unpack(archive: impl Read + Seek, target: &Path, limits: ArchiveLimits) -> Result<()> {
     fs::create_dir(target)?;
-    let mut unpacker =
-        Unpacker { root: target.canonicalize()?, limits, bytes: 0, entries: 0, links: BTreeMap::new() };
+    let mut unpacker = Unpacker {
+        root: target.canonicalize()?,
+        limits,
+        bytes: 0,
+        entries: 0,
+        links: BTreeMap::new(),
+    };
     unpacker.make_dirs(Path::new(""))?;
     let mut archive = BufReader::new(archive);
     let mut magic = Vec::new();
@@ -41,7 +46,12 @@ pub(crate) fn unpack(archive: impl Read + Seek, target: &Path, limits: ArchiveLi
 
 enum Item<'a> {
     Dir,
-    File { content: &'a mut dyn Read, mode: u32, length: u64, modified: Option<SystemTime> },
+    File {
+        content: &'a mut dyn Read,
+        mode: u32,
+        length: u64,
+        modified: Option<SystemTime>,
+    },
     HardLink(PathBuf),
     Symlink(PathBuf),
 }
@@ -60,7 +70,9 @@ impl Unpacker {
         let mut archive = tar::Archive::new(reader);
         for entry in archive.entries()? {
             // The crate's message would quote the file's bytes.
-            let mut entry = entry.ok().context("it is damaged, or not a tar, tar.gz or zip archive")?;
+            let mut entry = entry
+                .ok()
+                .context("it is damaged, or not a tar, tar.gz or zip archive")?;
             let name = entry.path()?.into_owned();
             let link = entry.link_name()?.unwrap_or_default().into_owned();
             let item = match entry.header().entry_type() {
@@ -81,7 +93,8 @@ impl Unpacker {
                 }
                 _ => bail!("entry {name:?} is a device or a FIFO"),
             };
-            self.place(&name, item).with_context(|| format!("entry {name:?}"))?;
+            self.place(&name, item)
+                .with_context(|| format!("entry {name:?}"))?;
         }
         // Reading on to the end has gzip verify its checksum.
         io::copy(&mut archive.into_inner().take(1 << 20), &mut io::sink()).context("it is damaged")?;
@@ -100,9 +113,15 @@ impl Unpacker {
                 Item::Symlink(io::read_to_string(entry.by_ref().take(libc::PATH_MAX as u64))?.into())
             } else {
                 let mode = entry.unix_mode().unwrap_or(0);
-                Item::File { mode, length: entry.size(), modified: None, content: &mut entry }
+                Item::File {
+                    mode,
+                    length: entry.size(),
+                    modified: None,
+                    content: &mut entry,
+                }
             };
-            self.place(Path::new(&name), item).with_context(|| format!("entry {name:?}"))?;
+            self.place(Path::new(&name), item)
+                .with_context(|| format!("entry {name:?}"))?;
         }
         Ok(())
     }
@@ -137,7 +156,12 @@ impl Unpacker {
             Item::Symlink(target) => {
                 self.links.insert(path, target);
             }
-            Item::File { content, mode, length, modified } => {
+            Item::File {
+                content,
+                mode,
+                length,
+                modified,
+            } => {
                 self.bytes = self.bytes.saturating_add(length);
                 let most = self.limits.bytes;
                 ensure!(
@@ -148,7 +172,11 @@ impl Unpacker {
                 let copied = io::copy(&mut content.take(length.saturating_add(1)), &mut file)?;
                 ensure!(copied == length, "it is not as long as its header says");
                 // The daemon owns the files, and the service's user must be able to read them.
-                file.set_permissions(Permissions::from_mode(if mode & 0o111 == 0 { 0o644 } else { 0o755 }))?;
+                file.set_permissions(Permissions::from_mode(if mode & 0o111 == 0 {
+                    0o644
+                } else {
+                    0o755
+                }))?;
                 if let Some(modified) = modified {
                     file.set_modified(modified)?;
                 }

@@ -66,8 +66,11 @@ impl ServiceController {
         let waiting = self.candidate().filter(|_| is_spread).map(fingerprint);
         let latest_start = self.next_spread_start();
         if waiting.as_ref() != self.record.deferral.as_ref().map(|deferral| &deferral.entry) {
-            self.record.deferral =
-                waiting.map(|entry| Deferral { entry, since: now_ms(), ..Deferral::default() });
+            self.record.deferral = waiting.map(|entry| Deferral {
+                entry,
+                since: now_ms(),
+                ..Deferral::default()
+            });
             self.save().await;
         } else if let Some(deferral) = &mut self.record.deferral {
             // An edit may have shortened the spread.
@@ -77,19 +80,27 @@ impl ServiceController {
 
     /// The start of a spread in which this node's turn is one whole period from now.
     fn next_spread_start(&self) -> u64 {
-        let rest = self.target().map(|target| target.spread.saturating_sub(target.delay));
+        let rest = self
+            .target()
+            .map(|target| target.spread.saturating_sub(target.delay));
         now_ms().saturating_add(rest.unwrap_or_default().as_millis() as u64)
     }
 
     async fn try_candidate(&mut self, candidate: Spec) {
         let was_up = self.live.is_some();
-        let Err(StartError::Failed(error)) = self.bring_up(&candidate).await else { return };
+        let Err(StartError::Failed(error)) = self.bring_up(&candidate).await else {
+            return;
+        };
         let error = format!("{} did not start: {error:#}", candidate.label());
         tracing::warn!(service = %self.name, error, "a service's version did not start");
         // Each further attempt would interrupt the old version again.
         if was_up && self.live.is_none() {
             let entry = fingerprint(&candidate);
-            self.record.rejected = Some(Rejection { entry, error: error.clone(), ..Rejection::default() });
+            self.record.rejected = Some(Rejection {
+                entry,
+                error: error.clone(),
+                ..Rejection::default()
+            });
             self.save().await;
         }
         self.candidate_error = Some(error);
@@ -109,7 +120,12 @@ impl ServiceController {
     /// A candidate keeps its files, so that each retry does not download them again.
     async fn tidy(&self) {
         let versions: Vec<&Spec> = self.record.proven.iter().chain(self.candidate()).collect();
-        self.backend.tidy(&versions, self.record.launched.as_ref().map(|launched| launched.run)).await;
+        self.backend
+            .tidy(
+                &versions,
+                self.record.launched.as_ref().map(|launched| launched.run),
+            )
+            .await;
     }
 
     /// Returns when there may be something to do.
@@ -133,11 +149,17 @@ impl ServiceController {
 
     fn next_due(&self) -> Option<Instant> {
         let now = Instant::now();
-        let candidate = self.candidate_backoff.next.unwrap_or(now).max(now + self.deferred_for());
+        let candidate = self
+            .candidate_backoff
+            .next
+            .unwrap_or(now)
+            .max(now + self.deferred_for());
         let needs_restart = self.live.is_none() && self.record.proven.is_some();
         let drain_deadline = self.drain_deadline().filter(|_| self.goal == Goal::Leave);
         let times = [
-            self.candidate().filter(|_| !self.restart_comes_first()).map(|_| candidate),
+            self.candidate()
+                .filter(|_| !self.restart_comes_first())
+                .map(|_| candidate),
             needs_restart.then(|| self.restart_backoff.next.unwrap_or(now)),
             drain_deadline.map(|deadline| now + Duration::from_millis(deadline.saturating_sub(now_ms()))),
         ];

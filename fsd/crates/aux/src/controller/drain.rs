@@ -19,7 +19,11 @@ impl ServiceController {
         }
         let apps = self.shared.router.table().close(&self.name, audience);
         tracing::info!(service = %self.name, applications = apps.len(), "draining a service");
-        self.record.drain = Some(ServiceDrain { apps, since: now_ms(), ..ServiceDrain::default() });
+        self.record.drain = Some(ServiceDrain {
+            apps,
+            since: now_ms(),
+            ..ServiceDrain::default()
+        });
         self.save().await;
     }
 
@@ -41,7 +45,9 @@ impl ServiceController {
     }
 
     pub fn awaited_apps(&self) -> usize {
-        let Some(drain) = self.record.drain.as_ref().filter(|drain| !drain.apps.is_empty()) else { return 0 };
+        let Some(drain) = self.record.drain.as_ref().filter(|drain| !drain.apps.is_empty()) else {
+            return 0;
+        };
         self.backend.follow_events();
         self.shared.router.table().count_present(&drain.apps)
     }
@@ -50,7 +56,10 @@ impl ServiceController {
         self.stop().await;
         self.backend.remove().await;
         // Run numbers go on, in case the name comes straight back.
-        self.record = ServiceRecord { runs: self.record.runs, ..ServiceRecord::default() };
+        self.record = ServiceRecord {
+            runs: self.record.runs,
+            ..ServiceRecord::default()
+        };
         self.run_error = None;
         self.restart_backoff.reset();
         tracing::info!(service = %self.name, "removed a service");

@@ -45,13 +45,16 @@ pub(super) struct FakeNode {
 impl FakeNode {
     pub async fn until(&self, is_so: impl Fn(&World) -> bool) {
         let mut world = self.world.subscribe();
-        let waited = tokio::time::timeout(Duration::from_secs(60), world.wait_for(is_so)).await.is_ok();
+        let waited = tokio::time::timeout(Duration::from_secs(60), world.wait_for(is_so))
+            .await
+            .is_ok();
         assert!(waited, "it never happened: {:?}", self.world.borrow().steps);
     }
 
     async fn step(&self, name: String) -> Result<()> {
         self.world.send_modify(|world| world.steps.push(name.clone()));
-        self.until(|world| world.faults.get(&name) != Some(&Fault::Hang)).await;
+        self.until(|world| world.faults.get(&name) != Some(&Fault::Hang))
+            .await;
         let fault = self.world.borrow().faults.get(&name).copied();
         match fault {
             Some(Fault::Fail) => bail!("{name} failed"),
@@ -77,7 +80,8 @@ impl Backend for FakeNode {
 
     async fn prepare(&self, spec: &Spec, _: Option<&Spec>) -> Result<()> {
         self.step(format!("fetch {}", version(spec))).await?;
-        self.world.send_modify(|world| world.downloads += usize::from(world.files.insert(version(spec))));
+        self.world
+            .send_modify(|world| world.downloads += usize::from(world.files.insert(version(spec))));
         Ok(())
     }
 
@@ -87,7 +91,10 @@ impl Backend for FakeNode {
             version: version(spec),
             events: watch::Sender::new(None),
         });
-        Ok(Instance { service: run.clone(), process: Some(run) })
+        Ok(Instance {
+            service: run.clone(),
+            process: Some(run),
+        })
     }
 
     async fn stop_orphan(&self) {
@@ -95,8 +102,11 @@ impl Backend for FakeNode {
     }
 
     async fn tidy(&self, versions: &[&Spec], _: Option<u64>) {
-        self.world
-            .send_modify(|world| world.files.retain(|kept| versions.iter().any(|it| version(it) == *kept)));
+        self.world.send_modify(|world| {
+            world
+                .files
+                .retain(|kept| versions.iter().any(|it| version(it) == *kept))
+        });
     }
 
     async fn save(&self, record: &ServiceRecord) -> Result<()> {
@@ -136,7 +146,9 @@ impl AuxService for FakeRun {
     async fn start(&self) -> Result<()> {
         if !self.adopt() {
             let mut other = None;
-            self.node.world.send_modify(|world| other = world.process.replace(self.version.clone()));
+            self.node
+                .world
+                .send_modify(|world| other = world.process.replace(self.version.clone()));
             assert_eq!(other, None, "two versions ran at once");
         }
         self.node.step(format!("start {}", self.version)).await

@@ -12,24 +12,43 @@ use crate::service::Audience;
 impl ServiceController {
     pub fn report(&self) {
         let launched = self.record.launched.as_ref();
-        let spec = launched.map(|launched| &launched.spec).or(self.record.proven.as_ref()).or(self.wanted());
+        let spec = launched
+            .map(|launched| &launched.spec)
+            .or(self.record.proven.as_ref())
+            .or(self.wanted());
         let error = self.error();
         let status = AuxServiceStatus {
             name: self.name.to_string(),
             version: spec.and_then(|spec| spec.version.clone()),
             state: self.state(error.is_some()),
             kind: spec.map(|spec| self.backend.kind(spec)),
-            started_at: self.live.as_ref().and(launched).and_then(|launched| launched.ready_at),
+            started_at: self
+                .live
+                .as_ref()
+                .and(launched)
+                .and_then(|launched| launched.ready_at),
             restarts: self.record.restarts,
             pid: self.live.as_ref().and_then(|live| live.instance.pid()),
             draining_apps: self.record.drain.as_ref().map(|_| self.awaited_apps()),
             drain_deadline: self.drain_deadline(),
             error,
-            warning: join([self.goal_warning(), spec.and_then(|spec| self.backend.warning(spec))]),
+            warning: join([
+                self.goal_warning(),
+                spec.and_then(|spec| self.backend.warning(spec)),
+            ]),
         };
-        let needs_relay = self.record.audience.is_some_and(|audience| audience != Audience::None);
-        self.shared.hub.set_service(&self.name, status, self.record.metadata.clone().filter(|_| needs_relay));
-        self.shared.hub.set_unapplied_edit(&self.name, self.unapplied_edit());
+        let needs_relay = self
+            .record
+            .audience
+            .is_some_and(|audience| audience != Audience::None);
+        self.shared.hub.set_service(
+            &self.name,
+            status,
+            self.record.metadata.clone().filter(|_| needs_relay),
+        );
+        self.shared
+            .hub
+            .set_unapplied_edit(&self.name, self.unapplied_edit());
     }
 
     fn unapplied_edit(&self) -> Option<UnappliedEdit> {
@@ -56,9 +75,15 @@ impl ServiceController {
     fn error(&self) -> Option<String> {
         let entry_error = match &self.goal {
             Goal::Refused(error) => Some(error),
-            _ => self.candidate_error.as_ref().or(self.rejection().map(|rejection| &rejection.error)),
+            _ => self
+                .candidate_error
+                .as_ref()
+                .or(self.rejection().map(|rejection| &rejection.error)),
         };
-        let events_error = self.live.as_ref().and_then(|live| live.instance.events_error()?.borrow().clone());
+        let events_error = self
+            .live
+            .as_ref()
+            .and_then(|live| live.instance.events_error()?.borrow().clone());
         join([self.run_error.clone(), entry_error.cloned(), events_error])
     }
 
@@ -85,5 +110,8 @@ impl ServiceController {
 }
 
 fn join(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    parts.into_iter().flatten().reduce(|all, part| format!("{all}; {part}"))
+    parts
+        .into_iter()
+        .flatten()
+        .reduce(|all, part| format!("{all}; {part}"))
 }

@@ -46,14 +46,20 @@ impl ServiceController {
     /// Takes over the process that an earlier agent launched. It does not wait, so that no status
     /// ever shows a running service as starting. [`resume`](Self::resume) does the rest.
     pub fn adopt(&mut self) -> Inherited {
-        let Some(launched) = self.record.launched.take() else { return Inherited::Nothing };
+        let Some(launched) = self.record.launched.take() else {
+            return Inherited::Nothing;
+        };
         // Only a service inside the agent can fail to be made, and that one has ended with the agent.
         let Ok(instance) = self.backend.create(&launched.spec, launched.run) else {
             return Inherited::Nothing;
         };
-        let Some(process) = instance.process.clone() else { return Inherited::Nothing };
+        let Some(process) = instance.process.clone() else {
+            return Inherited::Nothing;
+        };
         if !process.adopt() {
-            self.run_error = launched.ready_at.map(|_| "it ended while the daemon was away".into());
+            self.run_error = launched
+                .ready_at
+                .map(|_| "it ended while the daemon was away".into());
             return Inherited::Nothing;
         }
         self.record.launched = Some(launched.clone());
@@ -62,7 +68,10 @@ impl ServiceController {
         }
         self.listen(&instance, &launched.spec);
         process.open_events();
-        self.live = Some(LiveRun { instance, since: Instant::now() });
+        self.live = Some(LiveRun {
+            instance,
+            since: Instant::now(),
+        });
         Inherited::Ready
     }
 
@@ -91,7 +100,9 @@ impl ServiceController {
         self.record.runs += 1;
         let run = self.record.runs;
         // Fetch and check beside the old version, which a failure here leaves untouched.
-        let prepared = self.race(spec, self.backend.prepare(spec, self.record.proven.as_ref())).await;
+        let prepared = self
+            .race(spec, self.backend.prepare(spec, self.record.proven.as_ref()))
+            .await;
         self.settle(prepared).await?;
         let instance = self.backend.create(spec, run)?;
         let checked = self.race(spec, self.check(&instance)).await;
@@ -101,8 +112,12 @@ impl ServiceController {
         }
         // Both versions want the same ports and recovery directory.
         self.stop().await;
-        self.record.launched =
-            Some(Launched { run, spec: spec.clone(), ready_at: None, extra: Default::default() });
+        self.record.launched = Some(Launched {
+            run,
+            spec: spec.clone(),
+            ready_at: None,
+            extra: Default::default(),
+        });
         if instance.process.is_some() {
             // Before the launch, so that the next agent finds whatever this one started.
             self.save().await;
@@ -126,18 +141,30 @@ impl ServiceController {
         if audience != Audience::None {
             self.backend.follow_events();
             let only = self.record.drain.as_ref().map(|drain| drain.apps.clone());
-            self.shared
-                .router
-                .table()
-                .join(&self.name, Listener { instance: instance.clone(), audience, only });
+            self.shared.router.table().join(
+                &self.name,
+                Listener {
+                    instance: instance.clone(),
+                    audience,
+                    only,
+                },
+            );
         }
         audience
     }
 
     async fn start(&mut self, instance: Instance, spec: &Spec) -> Result<(), StartError> {
         let audience = self.listen(&instance, spec);
-        let start = async { instance.service.start().await.map(|()| instance.service.metadata()) };
-        let started = self.race(spec, guarded(self.shared.timeouts.start, "its start", start)).await;
+        let start = async {
+            instance
+                .service
+                .start()
+                .await
+                .map(|()| instance.service.metadata())
+        };
+        let started = self
+            .race(spec, guarded(self.shared.timeouts.start, "its start", start))
+            .await;
         let metadata = match self.settle(started).await {
             Ok(metadata) => metadata,
             Err(error) => {
@@ -145,7 +172,10 @@ impl ServiceController {
                 return Err(error);
             }
         };
-        self.live = Some(LiveRun { instance, since: Instant::now() });
+        self.live = Some(LiveRun {
+            instance,
+            since: Instant::now(),
+        });
         self.note_ready(spec);
         self.record.metadata = Some(BASE64_STANDARD.encode(metadata));
         self.record.audience = Some(audience);
@@ -195,7 +225,11 @@ impl ServiceController {
     }
 
     pub async fn on_failure(&mut self, error: anyhow::Error) {
-        if self.live.as_ref().is_some_and(|live| live.since.elapsed() >= STEADY_UPTIME) {
+        if self
+            .live
+            .as_ref()
+            .is_some_and(|live| live.since.elapsed() >= STEADY_UPTIME)
+        {
             self.restart_backoff.reset();
         }
         self.note_down(format!("{error:#}"));
@@ -232,7 +266,9 @@ enum Raced<T> {
 /// Completes when the run, if there is one, stops working.
 pub(super) async fn failure(live: Option<&LiveRun>) -> anyhow::Error {
     let Some(live) = live else { return pending().await };
-    let failure = AssertUnwindSafe(live.instance.service.failure()).catch_unwind().await;
+    let failure = AssertUnwindSafe(live.instance.service.failure())
+        .catch_unwind()
+        .await;
     failure.unwrap_or_else(|_| anyhow!("it panicked"))
 }
 
@@ -252,6 +288,9 @@ async fn guarded<T>(limit: Duration, what: &str, call: impl Future<Output = Resu
     match timeout(limit, AssertUnwindSafe(call).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(anyhow!("it panicked in {what}")),
-        Err(_) => Err(anyhow!("{what} took more than {}", humantime::format_duration(limit))),
+        Err(_) => Err(anyhow!(
+            "{what} took more than {}",
+            humantime::format_duration(limit)
+        )),
     }
 }

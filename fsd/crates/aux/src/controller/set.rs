@@ -28,7 +28,12 @@ impl ControllerSet {
         tasks: Tasks,
         make_backend: impl Fn(&ServiceName) -> Box<dyn Backend> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { shared, tasks, make_backend: Box::new(make_backend), goals: Mutex::default() })
+        Arc::new(Self {
+            shared,
+            tasks,
+            make_backend: Box::new(make_backend),
+            goals: Mutex::default(),
+        })
     }
 
     pub fn names(&self) -> Vec<ServiceName> {

@@ -76,13 +76,18 @@ impl ServiceController {
 
     pub fn rejection(&self) -> Option<&Rejection> {
         let wanted = fingerprint(self.wanted()?);
-        self.record.rejected.as_ref().filter(|rejection| rejection.entry == wanted)
+        self.record
+            .rejected
+            .as_ref()
+            .filter(|rejection| rejection.entry == wanted)
     }
 
     /// The entry to try in place of the proven one.
     pub fn candidate(&self) -> Option<&Spec> {
         let wanted = self.wanted()?;
-        let Some(proven) = &self.record.proven else { return Some(wanted) };
+        let Some(proven) = &self.record.proven else {
+            return Some(wanted);
+        };
         let is_new = wanted.replaces(proven) && self.rejection().is_none();
         // With the service down for good there is nothing to protect, and an edit may be the cure.
         let is_edited = wanted.version != proven.version || !proven.differences(wanted).is_empty();

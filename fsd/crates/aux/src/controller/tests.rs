@@ -28,8 +28,15 @@ fn name() -> ServiceName {
 
 fn spread(version: &str, delay: Duration) -> Goal {
     Goal::Run(
-        Target { spec: Spec { version: Some(version.into()), ..Spec::new(name()) }, delay, spread: delay }
-            .into(),
+        Target {
+            spec: Spec {
+                version: Some(version.into()),
+                ..Spec::new(name())
+            },
+            delay,
+            spread: delay,
+        }
+        .into(),
     )
 }
 
@@ -39,10 +46,21 @@ fn run(version: &str) -> Goal {
 
 /// Dropping the runtime ends the agent wherever it is, as a kill does.
 fn with_agent(node: &FakeNode, goal: Goal, test: impl AsyncFnOnce(Agent)) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     runtime.block_on(async {
-        let timeouts = Timeouts { start: LONG, stop: LONG, drain: LONG };
-        let shared = Shared { timeouts, router: Arc::default(), hub: Arc::default() };
+        let timeouts = Timeouts {
+            start: LONG,
+            stop: LONG,
+            drain: LONG,
+        };
+        let shared = Shared {
+            timeouts,
+            router: Arc::default(),
+            hub: Arc::default(),
+        };
         let tasks = Tasks::default();
         let backend = node.clone();
         let set = ControllerSet::new(shared.clone(), tasks.clone(), move |_| Box::new(backend.clone()));
@@ -71,7 +89,9 @@ impl Agent {
     }
 
     fn inject(&self, step: &str, fault: Fault) {
-        self.node.world.send_modify(|world| world.faults.extend([(step.to_owned(), fault)]));
+        self.node
+            .world
+            .send_modify(|world| world.faults.extend([(step.to_owned(), fault)]));
     }
 
     fn heal(&self) {
@@ -83,11 +103,19 @@ impl Agent {
     }
 
     fn count(&self, step: &str) -> usize {
-        self.node.world.borrow().steps.iter().filter(|taken| *taken == step).count()
+        self.node
+            .world
+            .borrow()
+            .steps
+            .iter()
+            .filter(|taken| *taken == step)
+            .count()
     }
 
     async fn reach(&self, step: &str, times: usize) {
-        self.node.until(|world| world.steps.iter().filter(|taken| *taken == step).count() >= times).await;
+        self.node
+            .until(|world| world.steps.iter().filter(|taken| *taken == step).count() >= times)
+            .await;
     }
 
     fn status(&self) -> Option<AuxServiceStatus> {
@@ -97,14 +125,22 @@ impl Agent {
     async fn until(&self, is_so: impl Fn(Option<&AuxServiceStatus>) -> bool) {
         let mut hub = self.shared.hub.subscribe();
         let matched = hub.wait_for(|snapshot| is_so(snapshot.report.status.services.first()));
-        assert!(tokio::time::timeout(Duration::from_secs(60), matched).await.is_ok(), "{:?}", self.status());
+        assert!(
+            tokio::time::timeout(Duration::from_secs(60), matched)
+                .await
+                .is_ok(),
+            "{:?}",
+            self.status()
+        );
     }
 
     /// An empty `error` stands for none.
     async fn wait(&self, state: AuxServiceState, version: &str, error: &str) {
         let fits = |status: &AuxServiceStatus| {
-            let has_error =
-                status.error.as_ref().map_or(error.is_empty(), |it| !error.is_empty() && it.contains(error));
+            let has_error = status
+                .error
+                .as_ref()
+                .map_or(error.is_empty(), |it| !error.is_empty() && it.contains(error));
             status.state == state && status.version.as_deref() == Some(version) && has_error
         };
         self.until(|status| status.is_some_and(fits)).await;
@@ -130,7 +166,10 @@ fn an_upgrade_checks_before_it_stops_and_keeps_the_relay_at_every_step() {
         for step in steps {
             agent.reach(step, 1).await;
             assert!(agent.has_relay(), "{step}");
-            agent.node.world.send_modify(|world| world.faults.retain(|held, _| held != step));
+            agent
+                .node
+                .world
+                .send_modify(|world| world.faults.retain(|held, _| held != step));
         }
         agent.wait(Running, "2", "").await;
         assert_eq!(agent.node.world.borrow().steps, steps);
@@ -168,7 +207,9 @@ fn a_version_that_does_not_start_interrupts_the_old_one_once_across_agents() {
     });
     with_agent(&node, run("2"), async |agent| {
         agent.kill_process();
-        agent.until(|status| status.is_some_and(|it| it.restarts == 1)).await;
+        agent
+            .until(|status| status.is_some_and(|it| it.restarts == 1))
+            .await;
         agent.wait(Running, "1", "start 2 failed").await;
         assert_eq!(agent.count("start 2"), 1);
     });
@@ -205,7 +246,9 @@ fn an_unclear_manifest_stops_nothing() {
         agent.want(Goal::Refused("bad entry".into()));
         agent.wait(Running, "1", "bad entry").await;
         agent.want(Goal::Hold("not known".into()));
-        agent.until(|status| status.is_some_and(|it| it.warning.as_deref() == Some("not known"))).await;
+        agent
+            .until(|status| status.is_some_and(|it| it.warning.as_deref() == Some("not known")))
+            .await;
         assert!(agent.node.world.borrow().steps.is_empty() && agent.has_relay());
     });
 }
@@ -232,7 +275,10 @@ fn an_agent_killed_at_any_step_of_an_upgrade_leaves_one_start_of_the_new_version
             agent.reach(step, 1).await;
         });
         with_agent(&node, run("2"), async |agent| {
-            assert_eq!(agent.status().unwrap().state, if step == "start 2" { Starting } else { Running });
+            assert_eq!(
+                agent.status().unwrap().state,
+                if step == "start 2" { Starting } else { Running }
+            );
             agent.heal();
             agent.wait(Running, "2", "").await;
             assert_eq!(agent.count("stop 2"), 0, "{step}");
@@ -265,21 +311,38 @@ fn a_spread_counts_from_the_first_sight_of_a_version_and_never_delays_a_first_st
     with_agent(&node, spread("1", LONG), async |agent| {
         agent.wait(Running, "1", "").await;
         agent.want(spread("2", LONG));
-        agent.until(|status| status.is_some_and(|it| it.warning.is_some())).await;
+        agent
+            .until(|status| status.is_some_and(|it| it.warning.is_some()))
+            .await;
         agent.kill_process();
         agent.reach("start 1", 2).await;
         agent.wait(Running, "1", "").await;
         assert_eq!(agent.count("fetch 2"), 0);
     });
-    lock(&node.stored).as_mut().unwrap().deferral.as_mut().unwrap().since -= LONG.as_millis() as u64 - 200;
-    with_agent(&node, spread("2", LONG), async |agent| agent.wait(Running, "2", "").await);
+    lock(&node.stored)
+        .as_mut()
+        .unwrap()
+        .deferral
+        .as_mut()
+        .unwrap()
+        .since -= LONG.as_millis() as u64 - 200;
+    with_agent(&node, spread("2", LONG), async |agent| {
+        agent.wait(Running, "2", "").await
+    });
 }
 
 #[test]
 fn a_retry_and_a_corrected_entry_wait_for_the_nodes_turn_again() {
     let node = FakeNode::default();
-    let turn_has_come =
-        || lock(&node.stored).as_mut().unwrap().deferral.as_mut().unwrap().since -= LONG.as_millis() as u64;
+    let turn_has_come = || {
+        lock(&node.stored)
+            .as_mut()
+            .unwrap()
+            .deferral
+            .as_mut()
+            .unwrap()
+            .since -= LONG.as_millis() as u64
+    };
     let is_deferred = |status: Option<&AuxServiceStatus>| status.is_some_and(|it| it.warning.is_some());
     with_agent(&node, spread("1", LONG), async |agent| {
         agent.wait(Running, "1", "").await;
@@ -287,13 +350,16 @@ fn a_retry_and_a_corrected_entry_wait_for_the_nodes_turn_again() {
         agent.until(is_deferred).await;
     });
     turn_has_come();
-    node.world.send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
+    node.world
+        .send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
     with_agent(&node, spread("2", LONG), async |agent| {
         agent.wait(Running, "1", "fetch 2 failed").await;
         agent.until(is_deferred).await;
     });
     turn_has_come();
-    let Goal::Run(mut corrected) = spread("2", LONG) else { unreachable!() };
+    let Goal::Run(mut corrected) = spread("2", LONG) else {
+        unreachable!()
+    };
     corrected.spec.launch_command = Some("corrected".into());
     with_agent(&node, Goal::Run(corrected), async |agent| {
         agent.until(is_deferred).await;
@@ -305,10 +371,14 @@ fn a_retry_and_a_corrected_entry_wait_for_the_nodes_turn_again() {
 fn a_shorter_spread_brings_a_retry_forward() {
     let (node, delay) = (FakeNode::default(), Duration::from_millis(1));
     let second = |spread| {
-        let spec = Spec { version: Some("2".into()), ..Spec::new(name()) };
+        let spec = Spec {
+            version: Some("2".into()),
+            ..Spec::new(name())
+        };
         Goal::Run(Target { spec, delay, spread }.into())
     };
-    node.world.send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
+    node.world
+        .send_modify(|world| _ = world.faults.insert("fetch 2".into(), Fault::Fail));
     with_agent(&node, run("1"), async |agent| {
         agent.wait(Running, "1", "").await;
         agent.want(second(LONG));

@@ -7,10 +7,10 @@ use std::sync::{Arc, Once};
 
 use anyhow::Result;
 use tokio::sync::broadcast::error::RecvError;
-use yarn_sysfs_base::store::StoreError;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState};
 use yarn_sysfs_node::NodeEvent;
+use yarn_sysfs_store::StoreError;
 
 use super::router::EventRouter;
 use crate::event::{Container, Event};
@@ -34,13 +34,20 @@ impl EventFeed {
                 Err(_) => tracing::warn!(key, "a stored application has no valid id, and is ignored"),
             }
         }
-        Ok(Self { host, router, following: Once::new() })
+        Ok(Self {
+            host,
+            router,
+            following: Once::new(),
+        })
     }
 
     /// Takes the NodeManager's word. The services are told even if it cannot be stored.
     pub async fn relay(&self, event: Event, addressee: Option<ServiceName>) -> Result<(), StoreError> {
         let id = event.app().clone();
-        let is_start = matches!(event, Event::ApplicationStarted { .. } | Event::ContainerStarted(_));
+        let is_start = matches!(
+            event,
+            Event::ApplicationStarted { .. } | Event::ContainerStarted(_)
+        );
         self.router.route(event, addressee);
         if is_start {
             self.router.table().mark_relayed(&id);
@@ -80,7 +87,9 @@ impl EventFeed {
         let apps = self.host.node.apps();
         let containers = self.host.containers.list();
         let present: BTreeSet<&AppId> = apps.iter().map(|app| &app.id).collect();
-        let running = containers.iter().filter(|container| container.state == ContainerState::Running);
+        let running = containers
+            .iter()
+            .filter(|container| container.state == ContainerState::Running);
         let running: BTreeSet<&str> = running.map(|container| container.id.as_str()).collect();
         let ends = self.router.table().unrelayed_ends(&present, &running);
         for end in ends {
@@ -97,8 +106,14 @@ impl EventFeed {
     fn on_node_event(&self, event: NodeEvent) {
         let event = match event {
             NodeEvent::AppAdded(app) => {
-                let Some(found) = self.host.node.app(&app) else { return };
-                Event::ApplicationStarted { app, user: found.owner.user, data: None }
+                let Some(found) = self.host.node.app(&app) else {
+                    return;
+                };
+                Event::ApplicationStarted {
+                    app,
+                    user: found.owner.user,
+                    data: None,
+                }
             }
             NodeEvent::AppRemoved(app) if !self.is_relayed(&app) => Event::ApplicationEnded { app },
             _ => return,
@@ -108,7 +123,9 @@ impl EventFeed {
 
     fn on_container(&self, info: &ContainerInfo) {
         // The relay tells of YARN's containers, and knows more about them.
-        let Some(app) = info.app.as_ref().filter(|app| !self.is_relayed(app)) else { return };
+        let Some(app) = info.app.as_ref().filter(|app| !self.is_relayed(app)) else {
+            return;
+        };
         let container = |user| Container {
             app: app.clone(),
             id: info.id.to_string(),

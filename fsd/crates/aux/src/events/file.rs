@@ -48,7 +48,9 @@ impl Present {
 
     fn read(path: &Path) -> io::Result<Self> {
         let mut present = Self::default();
-        let Some(file) = open_untrusted(path)? else { return Ok(present) };
+        let Some(file) = open_untrusted(path)? else {
+            return Ok(present);
+        };
         for line in BufReader::new(file.take(MAX_READ_BYTES)).split(b'\n') {
             // A failed write may have left half a line.
             if let Ok(event) = serde_json::from_slice(&line?) {
@@ -60,7 +62,11 @@ impl Present {
 
     /// The end of everything that is here and not in `now`, containers first.
     fn ends(self, now: &Self) -> Vec<Event> {
-        let gone = self.0.into_iter().rev().filter(|(key, _)| !now.0.contains_key(key));
+        let gone = self
+            .0
+            .into_iter()
+            .rev()
+            .filter(|(key, _)| !now.0.contains_key(key));
         let end = |((app, _), start)| match start {
             Event::ContainerStarted(container) => Event::ContainerEnded(container),
             _ => Event::ApplicationEnded { app },
@@ -161,7 +167,10 @@ impl EventsFile {
     /// Waits a short while for the events so far to be written, unless writing is known to fail.
     pub async fn flush(&self) {
         if self.error.borrow().is_none() && timeout(FLUSH_TIMEOUT, self.settle()).await.is_err() {
-            self.set_error(Some(format!("cannot write {}: the disk does not answer", self.path.display())));
+            self.set_error(Some(format!(
+                "cannot write {}: the disk does not answer",
+                self.path.display()
+            )));
         }
     }
 
@@ -194,7 +203,11 @@ impl EventsFile {
             let mut queue = lock(&self.queue);
             let has_overflowed = std::mem::take(&mut queue.has_overflowed);
             let open = open.filter(|open| !has_overflowed && open.appended <= SLACK_BYTES);
-            let present = if open.is_none() { queue.present.clone() } else { Present::default() };
+            let present = if open.is_none() {
+                queue.present.clone()
+            } else {
+                Present::default()
+            };
             (queue.unwritten.clone(), open, present)
         };
         let count = events.len();
@@ -225,9 +238,15 @@ fn replace(path: &Path, user: &ServiceUser, events: &[Event], present: &Present)
         just_told.note(event);
     }
     let ends = told.ends(present);
-    let starts = present.0.iter().filter(|(key, start)| just_told.0.get(key) != Some(start));
+    let starts = present
+        .0
+        .iter()
+        .filter(|(key, start)| just_told.0.get(key) != Some(start));
     let bytes = lines(events.iter().chain(&ends).chain(starts.map(|(_, start)| start)));
-    Ok(OpenFile { file: user.write_private(path, &bytes)?, appended: 0 })
+    Ok(OpenFile {
+        file: user.write_private(path, &bytes)?,
+        appended: 0,
+    })
 }
 
 fn lines<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<u8> {
@@ -248,7 +267,11 @@ mod tests {
     use super::*;
 
     fn open(file: &Arc<EventsFile>) {
-        let user = ServiceUser { name: "me".into(), uid: nix::unistd::geteuid().as_raw(), other_gid: None };
+        let user = ServiceUser {
+            name: "me".into(),
+            uid: nix::unistd::geteuid().as_raw(),
+            other_gid: None,
+        };
         file.open(&Tasks::default(), move || std::future::ready(Ok(user.clone())));
     }
 
@@ -262,7 +285,11 @@ mod tests {
         let stays = event("application_started", "b");
         let first = EventsFile::new(dir.path().join("events"));
         open(&first);
-        for event in [&event("application_started", "a"), &event("container_started", "a"), &stays] {
+        for event in [
+            &event("application_started", "a"),
+            &event("container_started", "a"),
+            &stays,
+        ] {
             first.add(event);
         }
         first.settle().await;
@@ -271,7 +298,11 @@ mod tests {
         second.add(&stays);
         open(&second);
         second.settle().await;
-        let expected = lines([&event("container_ended", "a"), &event("application_ended", "a"), &stays]);
+        let expected = lines([
+            &event("container_ended", "a"),
+            &event("application_ended", "a"),
+            &stays,
+        ]);
         assert_eq!(fs::read(&second.path).unwrap(), expected);
     }
 
@@ -288,7 +319,14 @@ mod tests {
             file.settle().await;
         }
         assert!(fs::metadata(&file.path).unwrap().len() < SLACK_BYTES as u64 * 11 / 10);
-        assert_eq!(Present::read(&file.path).unwrap().0.into_values().collect::<Vec<_>>(), [stays]);
+        assert_eq!(
+            Present::read(&file.path)
+                .unwrap()
+                .0
+                .into_values()
+                .collect::<Vec<_>>(),
+            [stays]
+        );
     }
 
     #[tokio::test]
@@ -303,7 +341,10 @@ mod tests {
         ];
         events.iter().for_each(|event| file.add(event));
         let mut error = file.error.subscribe();
-        error.wait_for(|error| error.as_ref().is_some_and(|it| it.contains("missing/events"))).await.unwrap();
+        error
+            .wait_for(|error| error.as_ref().is_some_and(|it| it.contains("missing/events")))
+            .await
+            .unwrap();
         fs::create_dir(dir.path().join("missing")).unwrap();
         error.wait_for(Option::is_none).await.unwrap();
         assert_eq!(fs::read(&file.path).unwrap(), lines(&events));

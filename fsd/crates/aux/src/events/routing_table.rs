@@ -112,7 +112,11 @@ impl RoutingTable {
     }
 
     pub fn relayed_ids(&self) -> Vec<AppId> {
-        self.apps.iter().filter(|(_, app)| app.relayed).map(|(id, _)| id.clone()).collect()
+        self.apps
+            .iter()
+            .filter(|(_, app)| app.relayed)
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     pub fn count_present(&self, apps: &BTreeSet<AppId>) -> usize {
@@ -120,11 +124,16 @@ impl RoutingTable {
     }
 
     pub fn processes(&self) -> Vec<Arc<dyn ServiceProcess>> {
-        self.listeners.values().filter_map(|listener| listener.instance.process.clone()).collect()
+        self.listeners
+            .values()
+            .filter_map(|listener| listener.instance.process.clone())
+            .collect()
     }
 
     pub fn join(&mut self, name: &ServiceName, listener: Listener) {
-        self.apps.iter().for_each(|(id, app)| listener.replay(name, id, app));
+        self.apps
+            .iter()
+            .for_each(|(id, app)| listener.replay(name, id, app));
         self.listeners.insert(name.clone(), listener);
     }
 
@@ -144,7 +153,9 @@ impl RoutingTable {
 
     /// Undoes [`close`](Self::close), telling the service what it missed.
     pub fn reopen(&mut self, name: &ServiceName) {
-        let Some(listener) = self.listeners.get_mut(name) else { return };
+        let Some(listener) = self.listeners.get_mut(name) else {
+            return;
+        };
         let Some(had) = listener.only.take() else { return };
         let missed = self.apps.iter().filter(|(id, _)| !had.contains(*id));
         missed.for_each(|(id, app)| listener.replay(name, id, app));
@@ -154,8 +165,10 @@ impl RoutingTable {
     pub fn unrelayed_ends(&self, apps: &BTreeSet<&AppId>, containers: &BTreeSet<&str>) -> Vec<Event> {
         let mut ends = Vec::new();
         for (id, app) in self.apps.iter().filter(|(_, app)| !app.relayed) {
-            let gone =
-                app.containers.values().filter(|container| !containers.contains(container.id.as_str()));
+            let gone = app
+                .containers
+                .values()
+                .filter(|container| !containers.contains(container.id.as_str()));
             ends.extend(gone.cloned().map(Event::ContainerEnded));
             ends.extend((!apps.contains(id)).then(|| Event::ApplicationEnded { app: id.clone() }));
         }
@@ -164,10 +177,10 @@ impl RoutingTable {
 
     fn start_app(&mut self, id: AppId, user: String, data: Option<(ServiceName, ServiceData)>) {
         let is_new = !self.apps.contains_key(&id);
-        let app = self
-            .apps
-            .entry(id.clone())
-            .or_insert_with(|| RoutedApp { user: user.clone(), ..RoutedApp::default() });
+        let app = self.apps.entry(id.clone()).or_insert_with(|| RoutedApp {
+            user: user.clone(),
+            ..RoutedApp::default()
+        });
         let mut has_new_data = None;
         if let Some((name, data)) = data.filter(|(name, data)| app.data.get(name) != Some(data)) {
             // Shuffle services find a job's files by YARN's name for its user, not by the local one.
@@ -184,11 +197,15 @@ impl RoutingTable {
 
     fn end_app(&mut self, id: AppId) {
         let Some(app) = self.apps.remove(&id) else { return };
-        app.containers.into_values().for_each(|container| self.tell_all(&Event::ContainerEnded(container)));
+        app.containers
+            .into_values()
+            .for_each(|container| self.tell_all(&Event::ContainerEnded(container)));
         self.tell_all(&Event::ApplicationEnded { app: id });
     }
 
     fn tell_all(&self, event: &Event) {
-        self.listeners.iter().for_each(|(name, listener)| listener.tell(name, event));
+        self.listeners
+            .iter()
+            .for_each(|(name, listener)| listener.tell(name, event));
     }
 }

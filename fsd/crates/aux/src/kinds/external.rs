@@ -41,7 +41,10 @@ impl ExternalService {
             metadata: Mutex::default(),
             run: Arc::new(Run::new(context.clone(), spec.clone(), run, launcher)),
         });
-        Instance { service: service.clone(), process: Some(service) }
+        Instance {
+            service: service.clone(),
+            process: Some(service),
+        }
     }
 }
 

@@ -41,6 +41,9 @@ impl ServiceKind for InProcess {
         let make = make.context("its class is not registered")?;
         let made = catch_unwind(AssertUnwindSafe(|| make(&settings)));
         let service = made.map_err(|_| anyhow!("it panicked as it was made"))??;
-        Ok(Instance { service: service.into(), process: None })
+        Ok(Instance {
+            service: service.into(),
+            process: None,
+        })
     }
 }

@@ -36,7 +36,11 @@ impl ServiceKind for Java {
     }
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, run: u64) -> Result<Instance> {
-        let launcher = Launcher { audience: Audience::Named, readiness: Readiness::File, plan };
+        let launcher = Launcher {
+            audience: Audience::Named,
+            readiness: Readiness::File,
+            plan,
+        };
         Ok(ExternalService::instance(context, spec, run, launcher))
     }
 }
@@ -50,38 +54,74 @@ fn plan(context: &AuxContext, spec: &Spec, user: &ServiceUser) -> Result<LaunchP
     let dir = context.dir_of(&spec.name);
     make_dir(&dir.metrics_dir(), 0o700, Some(user))?;
     let settings = Map::from_iter([
-        ("classpath".into(), json!(service_classpath(spec, &dir.files(spec)))),
+        (
+            "classpath".into(),
+            json!(service_classpath(spec, &dir.files(spec))),
+        ),
         ("metrics_file".into(), json!(dir.metrics().to_string_lossy())),
-        ("daemon_user".into(), json!(accounts::label_blocking(nix::unistd::geteuid().as_raw()))),
+        (
+            "daemon_user".into(),
+            json!(accounts::label_blocking(nix::unistd::geteuid().as_raw())),
+        ),
     ]);
     let command = command(context, spec);
     let check_command = [command.as_slice(), &["check".into()]].concat();
-    Ok(LaunchPlan { command, check_command: Some(check_command), settings })
+    Ok(LaunchPlan {
+        command,
+        check_command: Some(check_command),
+        settings,
+    })
 }
 
 fn command(context: &AuxContext, spec: &Spec) -> Vec<OsString> {
     let config = &context.config;
     let from_home = || Some(variable(config, "JAVA_HOME")?.join("bin/java"));
-    let java = config.java.clone().or_else(from_home).unwrap_or_else(|| "java".into());
-    let classpath: Vec<&OsStr> =
-        context.hadoop_conf_dir.iter().chain(&config.java_classpath).map(|entry| entry.as_os_str()).collect();
-    let own_options =
-        spec.properties.get(OPTIONS_KEY).into_iter().flat_map(|options| options.split_whitespace());
+    let java = config
+        .java
+        .clone()
+        .or_else(from_home)
+        .unwrap_or_else(|| "java".into());
+    let classpath: Vec<&OsStr> = context
+        .hadoop_conf_dir
+        .iter()
+        .chain(&config.java_classpath)
+        .map(|entry| entry.as_os_str())
+        .collect();
+    let own_options = spec
+        .properties
+        .get(OPTIONS_KEY)
+        .into_iter()
+        .flat_map(|options| options.split_whitespace());
 
     // A JVM that limps on after running out of memory would never be restarted.
     let mut command = vec![java.into(), "-XX:+ExitOnOutOfMemoryError".into()];
     // It comes first, so that the operator's own options can override it.
     if let Some(dir) = native_library_dir(config) {
-        command.push([OsStr::new("-Djava.library.path="), dir.as_os_str()].into_iter().collect());
+        command.push(
+            [OsStr::new("-Djava.library.path="), dir.as_os_str()]
+                .into_iter()
+                .collect(),
+        );
     }
-    command.extend(config.java_options.iter().map(String::as_str).chain(own_options).map(Into::into));
+    command.extend(
+        config
+            .java_options
+            .iter()
+            .map(String::as_str)
+            .chain(own_options)
+            .map(Into::into),
+    );
     command.extend(["-cp".into(), classpath.join(OsStr::new(":")), HOST_CLASS.into()]);
     command
 }
 
 /// A directory named by `aux_services.env`, or else by the daemon's own environment.
 fn variable(config: &Config, name: &str) -> Option<PathBuf> {
-    let value = config.env.get(name).map(OsString::from).or_else(|| std::env::var_os(name))?;
+    let value = config
+        .env
+        .get(name)
+        .map(OsString::from)
+        .or_else(|| std::env::var_os(name))?;
     Some(value.into()).filter(|dir: &PathBuf| dir.is_absolute())
 }
 
@@ -96,8 +136,13 @@ fn native_library_dir(config: &Config) -> Option<PathBuf> {
             None => entry.parent(),
         }
     });
-    let named = ["HADOOP_COMMON_HOME", "HADOOP_HOME"].into_iter().filter_map(|name| variable(config, name));
-    let mut dirs = homes.map(Path::to_owned).chain(named).map(|home| home.join("lib/native"));
+    let named = ["HADOOP_COMMON_HOME", "HADOOP_HOME"]
+        .into_iter()
+        .filter_map(|name| variable(config, name));
+    let mut dirs = homes
+        .map(Path::to_owned)
+        .chain(named)
+        .map(|home| home.join("lib/native"));
     dirs.find(|dir| dir.join("libhadoop.so").is_file())
 }
 
@@ -109,7 +154,10 @@ fn service_classpath(spec: &Spec, files_dir: &Path) -> Vec<String> {
         let jars = (file.kind == FileKind::Archive).then(|| path.join("*"));
         entries.extend([path].into_iter().chain(jars));
     }
-    entries.iter().map(|entry| entry.to_string_lossy().into_owned()).collect()
+    entries
+        .iter()
+        .map(|entry| entry.to_string_lossy().into_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -124,10 +172,19 @@ mod tests {
         std::fs::write(native.join("libhadoop.so"), "").unwrap();
         for entry in ["share/hadoop/common/lib/*", "*", "hadoop-common.jar"] {
             let java_classpath = vec!["/nowhere/ours.jar".into(), home.path().join(entry)];
-            let config = Config { java_classpath, ..Config::default() };
+            let config = Config {
+                java_classpath,
+                ..Config::default()
+            };
             assert_eq!(native_library_dir(&config).as_ref(), Some(&native), "{entry}");
         }
         let env = [("HADOOP_COMMON_HOME".into(), home.path().display().to_string())].into();
-        assert_eq!(native_library_dir(&Config { env, ..Config::default() }), Some(native));
+        assert_eq!(
+            native_library_dir(&Config {
+                env,
+                ..Config::default()
+            }),
+            Some(native)
+        );
     }
 }

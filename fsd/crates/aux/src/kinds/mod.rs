@@ -17,5 +17,8 @@ use crate::service::Registry;
 /// The first kind that accepts the entry.
 pub(crate) fn of(spec: &Spec, registry: &Registry) -> &'static dyn ServiceKind {
     let kinds: [&'static dyn ServiceKind; _] = [&in_process::InProcess, &java::Java, &program::Program];
-    kinds.into_iter().find(|kind| kind.accepts(spec, registry)).expect("an entry has a class or is a program")
+    kinds
+        .into_iter()
+        .find(|kind| kind.accepts(spec, registry))
+        .expect("an entry has a class or is a program")
 }

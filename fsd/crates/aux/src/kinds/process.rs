@@ -29,7 +29,12 @@ pub(crate) struct Exit {
 
 impl Process {
     pub fn new(context: Arc<AuxContext>, name: &ServiceName, suffix: &str) -> Self {
-        Self { context, id: format!("aux-{name}{suffix}"), pid: Arc::default(), launching: Arc::default() }
+        Self {
+            context,
+            id: format!("aux-{name}{suffix}"),
+            pid: Arc::default(),
+            launching: Arc::default(),
+        }
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -68,14 +73,21 @@ impl Process {
             Some(code) => format!("it exited with code {code}"),
             None => "it ended".into(),
         };
-        Exit { is_success: code == Some(0), description }
+        Exit {
+            is_success: code == Some(0),
+            description,
+        }
     }
 
     pub async fn stop(&self) {
         let _launched = self.launching.lock().await;
         if self.pid.swap(0, Ordering::Relaxed) != 0
-            && let Err(error) =
-                self.context.host.containers.stop(&self.id, self.context.config.stop_timeout).await
+            && let Err(error) = self
+                .context
+                .host
+                .containers
+                .stop(&self.id, self.context.config.stop_timeout)
+                .await
         {
             tracing::warn!(
                 container = self.id,

@@ -26,12 +26,19 @@ impl ServiceKind for Program {
     }
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, run: u64) -> Result<Instance> {
-        let launcher = Launcher { audience: Audience::All, readiness: spec.readiness.clone(), plan };
+        let launcher = Launcher {
+            audience: Audience::All,
+            readiness: spec.readiness.clone(),
+            plan,
+        };
         Ok(ExternalService::instance(context, spec, run, launcher))
     }
 }
 
 fn plan(_: &AuxContext, spec: &Spec, _: &ServiceUser) -> Result<LaunchPlan> {
     let line = spec.launch_command.as_ref().context("it has no launch_command")?;
-    Ok(LaunchPlan { command: vec!["/bin/sh".into(), "-c".into(), line.into()], ..LaunchPlan::default() })
+    Ok(LaunchPlan {
+        command: vec!["/bin/sh".into(), "-c".into(), line.into()],
+        ..LaunchPlan::default()
+    })
 }

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use url::Url;
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::task::off_thread;
-use yarn_sysfs_hadoop::http;
+use yarn_sysfs_net::http;
 
 use crate::manifest::Readiness;
 
@@ -23,7 +23,10 @@ pub(super) async fn expect_free(check: &Readiness) -> Result<()> {
     let address = match check {
         Readiness::Port { host, port } => Some((host.clone(), *port)),
         Readiness::Http { url } => Url::parse(url).ok().and_then(|url| {
-            Some((url.host_str()?.trim_matches(['[', ']']).into(), url.port_or_known_default()?))
+            Some((
+                url.host_str()?.trim_matches(['[', ']']).into(),
+                url.port_or_known_default()?,
+            ))
         }),
         Readiness::Default | Readiness::File => None,
     };
@@ -58,5 +61,8 @@ async fn until<F: Future<Output = bool>>(probe: impl Fn() -> F) {
 }
 
 async fn accepts(host: &str, port: u16) -> bool {
-    matches!(timeout(PROBE_TIMEOUT, TcpStream::connect((host, port))).await, Ok(Ok(_)))
+    matches!(
+        timeout(PROBE_TIMEOUT, TcpStream::connect((host, port))).await,
+        Ok(Ok(_))
+    )
 }

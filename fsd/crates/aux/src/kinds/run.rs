@@ -56,11 +56,21 @@ pub(super) struct Run {
 impl Run {
     pub fn new(context: Arc<AuxContext>, spec: Spec, number: u64, launcher: Launcher) -> Self {
         let service_dir = context.dir_of(&spec.name);
-        Self { dir: service_dir.run(number), user: OnceCell::new(), context, spec, launcher, service_dir }
+        Self {
+            dir: service_dir.run(number),
+            user: OnceCell::new(),
+            context,
+            spec,
+            launcher,
+            service_dir,
+        }
     }
 
     pub async fn user(&self) -> Result<ServiceUser> {
-        self.user.get_or_try_init(|| ServiceUser::find(self.context.config.user.as_deref())).await.cloned()
+        self.user
+            .get_or_try_init(|| ServiceUser::find(self.context.config.user.as_deref()))
+            .await
+            .cloned()
     }
 
     fn work_dir(&self) -> PathBuf {
@@ -106,14 +116,29 @@ impl Run {
     fn environment(&self, user: &ServiceUser) -> Vec<(OsString, OsString)> {
         let mut variables: BTreeMap<&str, OsString> =
             [("PATH", "/usr/local/bin:/usr/bin:/bin".into())].into();
-        variables.extend(INHERITED.into_iter().filter_map(|key| Some((key, std::env::var_os(key)?))));
-        variables.extend(self.context.hadoop_conf_dir.iter().map(|dir| ("HADOOP_CONF_DIR", dir.into())));
-        variables.extend([("USER", user.name.clone().into()), ("HOME", self.work_dir().into())]);
+        variables.extend(
+            INHERITED
+                .into_iter()
+                .filter_map(|key| Some((key, std::env::var_os(key)?))),
+        );
+        variables.extend(
+            self.context
+                .hadoop_conf_dir
+                .iter()
+                .map(|dir| ("HADOOP_CONF_DIR", dir.into())),
+        );
+        variables.extend([
+            ("USER", user.name.clone().into()),
+            ("HOME", self.work_dir().into()),
+        ]);
         let configured = self.context.config.env.iter().chain(&self.spec.env);
         variables.extend(configured.map(|(key, value)| (key.as_str(), value.into())));
         variables.extend([
             ("AUX_SERVICE_NAME", self.spec.name.as_str().into()),
-            ("AUX_SERVICE_VERSION", self.spec.version.clone().unwrap_or_default().into()),
+            (
+                "AUX_SERVICE_VERSION",
+                self.spec.version.clone().unwrap_or_default().into(),
+            ),
             ("AUX_SERVICE_CONFIG", self.config_file().into()),
             ("AUX_SERVICE_FILES", self.service_dir.files(&self.spec).into()),
             ("AUX_SERVICE_RECOVERY_DIR", self.service_dir.recovery().into()),
@@ -121,7 +146,10 @@ impl Run {
             ("AUX_SERVICE_READY_FILE", self.ready_file().into()),
             ("AUX_SERVICE_ERROR_FILE", self.error_file().into()),
         ]);
-        variables.into_iter().map(|(key, value)| (key.into(), value)).collect()
+        variables
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect()
     }
 
     pub async fn launch(&self, process: &Process, command: Vec<OsString>) -> Result<()> {
@@ -147,8 +175,13 @@ impl Run {
     /// The log is only pointed to. Status is in every view, and a program may log anything.
     pub async fn explain(&self, exit: Exit) -> anyhow::Error {
         // Without the service's own words, the exit still says what happened.
-        let words = self.read_report(self.error_file(), MAX_ERROR_BYTES).await.unwrap_or_default();
-        let words = String::from_utf8_lossy(&words).trim().replace(char::is_control, " ");
+        let words = self
+            .read_report(self.error_file(), MAX_ERROR_BYTES)
+            .await
+            .unwrap_or_default();
+        let words = String::from_utf8_lossy(&words)
+            .trim()
+            .replace(char::is_control, " ");
         let words: String = words.chars().take(MAX_ERROR_CHARS).collect();
         let cause = if words.is_empty() { exit.description } else { words };
         anyhow!("{cause} (see {})", self.service_dir.log().display())

@@ -86,7 +86,11 @@ struct Check {
 
 impl Entry {
     pub fn validate(mut self) -> Result<(Spec, Option<Rollout>), String> {
-        let name = self.name.take().map(|name| name.trimmed()).filter(|name| !name.is_empty());
+        let name = self
+            .name
+            .take()
+            .map(|name| name.trimmed())
+            .filter(|name| !name.is_empty());
         let blank = Spec::new(name.ok_or("the entry has no \"name\"")?.try_into()?);
         let staged = self.staged.take();
         let spread = self.spread.take().map(|spread| spread.0.parse::<Span>());
@@ -111,16 +115,29 @@ impl Entry {
             spec.files = configuration.files.map_or(Ok(spec.files), read_files)?;
         }
         spec.readiness = self.readiness_check.map_or(Ok(spec.readiness), read_check)?;
-        spec.partitions.extend(self.partitions.iter().flatten().map(Text::trimmed));
-        spec.applications = self.applications.map(read_audience).transpose()?.or(spec.applications);
+        spec.partitions
+            .extend(self.partitions.iter().flatten().map(Text::trimmed));
+        spec.applications = self
+            .applications
+            .map(read_audience)
+            .transpose()?
+            .or(spec.applications);
         spec.limits = self.limits.unwrap_or(spec.limits);
         spec.parse_limits()?;
-        if let Some(key) = spec.env.keys().find(|key| key.is_empty() || key.contains(['=', '\0'])) {
-            return Err(format!("configuration.env: {key:?} cannot name an environment variable"));
+        if let Some(key) = spec
+            .env
+            .keys()
+            .find(|key| key.is_empty() || key.contains(['=', '\0']))
+        {
+            return Err(format!(
+                "configuration.env: {key:?} cannot name an environment variable"
+            ));
         }
         match (&spec.launch_command, spec.class()) {
             (None, None) => Err(format!("give launch_command, or the property {CLASS_NAME}")),
-            (Some(_), Some(_)) => Err(format!("give launch_command or the property {CLASS_NAME}, not both")),
+            (Some(_), Some(_)) => Err(format!(
+                "give launch_command or the property {CLASS_NAME}, not both"
+            )),
             (None, _) if spec.readiness != Readiness::Default => {
                 Err("readiness_check goes only with launch_command".into())
             }
@@ -163,7 +180,8 @@ fn read_percent(text: Text) -> Result<f64, String> {
 
 fn plain(properties: Properties) -> BTreeMap<String, String> {
     let set = properties.into_iter().flatten();
-    set.filter_map(|(key, value)| Some((key.trim().to_owned(), value?.0))).collect()
+    set.filter_map(|(key, value)| Some((key.trim().to_owned(), value?.0)))
+        .collect()
 }
 
 fn read_files(files: Vec<File>) -> Result<Vec<ServiceFile>, String> {
@@ -175,9 +193,15 @@ fn read_files(files: Vec<File>) -> Result<Vec<ServiceFile>, String> {
             "ARCHIVE" => FileKind::Archive,
             other => return Err(format!("{place}: the type is {other:?}, not STATIC or ARCHIVE")),
         };
-        let file = ServiceFile { source: file.src_file.trimmed(), kind };
+        let file = ServiceFile {
+            source: file.src_file.trimmed(),
+            kind,
+        };
         match file.file_name() {
-            "" | "." | ".." => Err(format!("{place}: src_file {:?} does not name a file", file.source)),
+            "" | "." | ".." => Err(format!(
+                "{place}: src_file {:?} does not name a file",
+                file.source
+            )),
             name if !names.insert(name.to_owned()) => Err(format!("{place}: a second file named {name:?}")),
             _ => Ok(file),
         }
@@ -196,16 +220,23 @@ fn read_check(check: Check) -> Result<Readiness, String> {
             let port = port
                 .filter(|port| *port != 0)
                 .ok_or("readiness_check: PORT needs the property port, from 1 to 65535")?;
-            Ok(Readiness::Port { host: property("host").unwrap_or("localhost").into(), port })
+            Ok(Readiness::Port {
+                host: property("host").unwrap_or("localhost").into(),
+                port,
+            })
         }
         "HTTP" => {
-            let url = property("url").unwrap_or_default().replace("${THIS_HOST}", "localhost");
+            let url = property("url")
+                .unwrap_or_default()
+                .replace("${THIS_HOST}", "localhost");
             match url::Url::parse(&url) {
                 Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => Ok(Readiness::Http { url }),
                 _ => Err("readiness_check: HTTP needs the property url, starting http:// or https://".into()),
             }
         }
-        other => Err(format!("readiness_check: the type is {other:?}, not PORT, HTTP, FILE or DEFAULT")),
+        other => Err(format!(
+            "readiness_check: the type is {other:?}, not PORT, HTTP, FILE or DEFAULT"
+        )),
     }
 }
 

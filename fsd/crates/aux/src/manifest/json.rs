@@ -34,7 +34,10 @@ pub(crate) fn parse(bytes: &[u8], max_services: usize) -> Result<Manifest, Manif
         });
     };
     if entries.len() > max_services {
-        return Err(ManifestError::TooMany { count: entries.len(), limit: max_services });
+        return Err(ManifestError::TooMany {
+            count: entries.len(),
+            limit: max_services,
+        });
     }
     let mut ignored = Vec::new();
     let mut rollouts = BTreeMap::new();
@@ -43,8 +46,9 @@ pub(crate) fn parse(bytes: &[u8], max_services: usize) -> Result<Manifest, Manif
         let offset = entry.get().as_ptr().addr() - text.as_ptr().addr();
         let line = 1 + text[..offset].matches('\n').count();
         let place = format!("services[{index}] (line {line})");
-        let entry =
-            read_entry(entry, |field| ignored.push(format!("{place}: {field:?} is not a known field")));
+        let entry = read_entry(entry, |field| {
+            ignored.push(format!("{place}: {field:?} is not a known field"))
+        });
         let spec = entry.map(|(spec, rollout)| {
             rollouts.extend(rollout.map(|rollout| (spec.name.clone(), rollout)));
             spec
@@ -53,7 +57,11 @@ pub(crate) fn parse(bytes: &[u8], max_services: usize) -> Result<Manifest, Manif
     });
     let manifest = Manifest::from_entries(placed.collect());
     ignored.truncate(MAX_IGNORED);
-    Ok(Manifest { ignored, rollouts, ..manifest })
+    Ok(Manifest {
+        ignored,
+        rollouts,
+        ..manifest
+    })
 }
 
 fn fields_of(object: &RawValue) -> BTreeMap<String, &RawValue> {
@@ -71,7 +79,9 @@ fn read_entry(raw: &RawValue, mut on_unknown: impl FnMut(&str)) -> Result<(Spec,
     entry.and_then(Entry::validate).map_err(|error| {
         let field = |object, key: &str| fields_of(object).get(key).copied();
         let text = |raw: &RawValue| Some(serde_json::from_str::<Text>(raw.get()).ok()?.trimmed());
-        let class = ["configuration", "properties", CLASS_NAME].into_iter().try_fold(raw, field);
+        let class = ["configuration", "properties", CLASS_NAME]
+            .into_iter()
+            .try_fold(raw, field);
         Refusal {
             name: field(raw, "name").and_then(text).filter(|name| !name.is_empty()),
             version: field(raw, "version").and_then(text),
@@ -85,9 +95,15 @@ fn read_entry(raw: &RawValue, mut on_unknown: impl FnMut(&str)) -> Result<(Spec,
 /// Drops the position, which counts from the entry, and the value found, which may be a secret.
 fn describe(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     let message = error.inner().to_string();
-    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let cause = message.rfind(", expected ").map_or(message, |at| &message[at + 2..]);
-    let cause = cause.replace("a sequence", "a list").replace("a map", "an object");
+    let message = message
+        .rsplit_once(" at line ")
+        .map_or(message.as_str(), |(cause, _)| cause);
+    let cause = message
+        .rfind(", expected ")
+        .map_or(message, |at| &message[at + 2..]);
+    let cause = cause
+        .replace("a sequence", "a list")
+        .replace("a map", "an object");
     match error.path().to_string().as_str() {
         "." => cause,
         path => format!("{path}: {cause}"),

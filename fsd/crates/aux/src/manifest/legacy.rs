@@ -15,8 +15,9 @@ pub(crate) fn from_site(conf: &HadoopConf) -> Manifest {
             names.push(name);
         }
     }
-    let place =
-        conf.origin(SITE_SERVICES_KEY).map_or_else(|| SITE_SERVICES_KEY.to_owned(), ToString::to_string);
+    let place = conf
+        .origin(SITE_SERVICES_KEY)
+        .map_or_else(|| SITE_SERVICES_KEY.to_owned(), ToString::to_string);
     let entries = names.into_iter().map(|name| {
         let entry = read_entry(conf, &name).map_err(|error| Refusal {
             class: class_of(conf, &name),
@@ -39,20 +40,28 @@ fn class_of(conf: &HadoopConf, name: &str) -> Option<String> {
 }
 
 fn read_entry(conf: &HadoopConf, name: &str) -> Result<Spec, String> {
-    let mut spec = Spec { from_site: true, ..Spec::new(name.to_owned().try_into()?) };
+    let mut spec = Spec {
+        from_site: true,
+        ..Spec::new(name.to_owned().try_into()?)
+    };
     let class =
         class_of(conf, name).ok_or_else(|| format!("{name} has no class: set {}", key(name, "class")))?;
     spec.properties.insert(CLASS_NAME.into(), class);
     let system_classes = conf.get_list(&key(name, "system-classes"));
     if !system_classes.is_empty() {
-        spec.properties.insert("system.classes".into(), system_classes.join(","));
+        spec.properties
+            .insert("system.classes".into(), system_classes.join(","));
     }
     let (local_key, remote_key) = (key(name, "classpath"), key(name, "remote-classpath"));
     match (conf.get_trimmed(&local_key), conf.get_trimmed(&remote_key)) {
         (Some(_), Some(_)) => return Err(format!("set {local_key} or {remote_key}, not both")),
         (Some(local), None) => {
-            spec.classpath =
-                local.split(':').map(str::trim).filter(|e| !e.is_empty()).map(Into::into).collect();
+            spec.classpath = local
+                .split(':')
+                .map(str::trim)
+                .filter(|e| !e.is_empty())
+                .map(Into::into)
+                .collect();
         }
         (None, Some(source)) => {
             let ends_with = |ending: &&str| source.to_ascii_lowercase().ends_with(ending);
@@ -61,7 +70,9 @@ fn read_entry(conf: &HadoopConf, name: &str) -> Result<Spec, String> {
             } else if [".zip", ".tar", ".tar.gz", ".tgz"].iter().any(ends_with) {
                 FileKind::Archive
             } else {
-                return Err(format!("{remote_key} must end in .jar, .zip, .tar, .tar.gz or .tgz"));
+                return Err(format!(
+                    "{remote_key} must end in .jar, .zip, .tar, .tar.gz or .tgz"
+                ));
             };
             spec.files.push(ServiceFile { source, kind });
         }

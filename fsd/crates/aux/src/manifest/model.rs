@@ -54,13 +54,21 @@ pub(crate) enum ManifestError {
 impl Manifest {
     /// Equal for manifests that ask for the same, however they are laid out.
     pub fn id(&self) -> String {
-        let refused: Vec<_> = self.refused.iter().map(|refusal| (&refusal.name, &refusal.version)).collect();
+        let refused: Vec<_> = self
+            .refused
+            .iter()
+            .map(|refusal| (&refusal.name, &refusal.version))
+            .collect();
         fingerprint(&(&self.services, &self.rollouts, refused))
     }
 
     /// Every entry's fault on one line, or `None` if there is none.
     pub fn faults(&self) -> Option<String> {
-        let errors: Vec<_> = self.refused.iter().map(|refusal| refusal.error.as_str()).collect();
+        let errors: Vec<_> = self
+            .refused
+            .iter()
+            .map(|refusal| refusal.error.as_str())
+            .collect();
         (!errors.is_empty()).then(|| errors.join("; "))
     }
 
@@ -83,13 +91,18 @@ impl Manifest {
                 _ if places.len() > 1 => {
                     let shown = name.as_deref().unwrap_or_default();
                     let error = format!("{} have the same name, {shown:?}", places.join(" and "));
-                    manifest.refused.push(Refusal { name: name.clone(), error, ..Refusal::default() });
+                    manifest.refused.push(Refusal {
+                        name: name.clone(),
+                        error,
+                        ..Refusal::default()
+                    });
                 }
                 Ok(spec) => manifest.services.push(spec),
                 Err(refusal) => {
-                    manifest
-                        .refused
-                        .push(Refusal { error: format!("{place}: {}", refusal.error), ..refusal });
+                    manifest.refused.push(Refusal {
+                        error: format!("{place}: {}", refusal.error),
+                        ..refusal
+                    });
                 }
             }
         }
@@ -101,5 +114,8 @@ impl Manifest {
 pub(crate) fn fingerprint(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("it is plain data");
     let digest = ring::digest::digest(&ring::digest::SHA256, &json);
-    digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    digest.as_ref()[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

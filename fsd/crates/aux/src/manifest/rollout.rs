@@ -41,7 +41,9 @@ impl Target {
         let is_chosen = |stage: &&Stage| {
             stage.hosts.iter().any(|listed| is_among(listed, host_names)) || stage.has_in_share(host_names)
         };
-        let stage = rollout.and_then(|rollout| rollout.stage.as_ref()).filter(is_chosen);
+        let stage = rollout
+            .and_then(|rollout| rollout.stage.as_ref())
+            .filter(is_chosen);
         let spread = Duration::from_millis(rollout.map_or(0, |rollout| rollout.spread_ms));
         Self {
             spec: stage.map_or(spec, |stage| &stage.spec).clone(),
@@ -57,9 +59,17 @@ impl Stage {
         let name = &self.spec.name;
         // Beside named hosts, a small share may well choose no node.
         if self.hosts.is_empty() && self.percent > 0.0 {
-            return vec![(format!("{name}: staged.percent {}", self.percent), self.has_in_share(host_names))];
+            return vec![(
+                format!("{name}: staged.percent {}", self.percent),
+                self.has_in_share(host_names),
+            )];
         }
-        let named = |host: &String| (format!("{name}: staged.hosts {host:?}"), is_among(host, host_names));
+        let named = |host: &String| {
+            (
+                format!("{name}: staged.hosts {host:?}"),
+                is_among(host, host_names),
+            )
+        };
         self.hosts.iter().map(named).collect()
     }
 
@@ -69,7 +79,10 @@ impl Stage {
 }
 
 fn own_name(host_names: &[String]) -> String {
-    host_names.first().map(|name| name.to_ascii_lowercase()).unwrap_or_default()
+    host_names
+        .first()
+        .map(|name| name.to_ascii_lowercase())
+        .unwrap_or_default()
 }
 
 /// What a position is for, and how far it moves from one node's number to the next.
@@ -95,8 +108,13 @@ fn split_number(host: &str) -> Option<(String, u32)> {
     let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
     let own_part = if is_address { host } else { host.split('.').next()? };
     let end = own_part.rfind(|c: char| c.is_ascii_digit())? + 1;
-    let start = own_part[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
-    Some((format!("{}#{}", &host[..start], &host[end..]), host[start..end].parse().ok()?))
+    let start = own_part[..end]
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .len();
+    Some((
+        format!("{}#{}", &host[..start], &host[end..]),
+        host[start..end].parse().ok()?,
+    ))
 }
 
 #[cfg(test)]
@@ -109,11 +127,19 @@ mod tests {
     fn manifest(fields: &str) -> Manifest {
         let entry =
             r#""name": "a", "version": 1, "launch_command": "x", "configuration": {"env": {"A": 1, "B": 1}}"#;
-        parse(format!(r#"{{"services": [{{{entry}, {fields}}}]}}"#).as_bytes(), 1).unwrap()
+        parse(
+            format!(r#"{{"services": [{{{entry}, {fields}}}]}}"#).as_bytes(),
+            1,
+        )
+        .unwrap()
     }
 
     fn target(host: &str, manifest: &Manifest) -> Target {
-        Target::on(&[host.into()], &manifest.services[0], manifest.rollouts.values().next())
+        Target::on(
+            &[host.into()],
+            &manifest.services[0],
+            manifest.rollouts.values().next(),
+        )
     }
 
     fn is_staged(target: &Target) -> bool {
@@ -131,7 +157,10 @@ mod tests {
         );
         for host in ["n1", "n1.example", "n2", "N2.example"] {
             let spec = target(host, &staged).spec;
-            assert_eq!((spec.version.as_deref(), spec.launch_command.as_deref()), (Some("2"), Some("x")));
+            assert_eq!(
+                (spec.version.as_deref(), spec.launch_command.as_deref()),
+                (Some("2"), Some("x"))
+            );
             assert_eq!(spec.env.into_values().collect::<Vec<_>>(), ["1", "2"]);
         }
         for host in ["n10", "n2.other", "example"] {
@@ -142,13 +171,21 @@ mod tests {
     #[test]
     fn a_higher_percentage_only_adds_nodes() {
         let mut before = BTreeSet::new();
-        for (percent, expected) in
-            [("0", 0..=0), ("\"10 %\"", 70..=130), ("50", 450..=550), ("100", 1000..=1000)]
-        {
-            let staged =
-                manifest(&format!(r#""staged": {{"version": {}, "percent": {percent}}}"#, before.len() + 2));
+        for (percent, expected) in [
+            ("0", 0..=0),
+            ("\"10 %\"", 70..=130),
+            ("50", 450..=550),
+            ("100", 1000..=1000),
+        ] {
+            let staged = manifest(&format!(
+                r#""staged": {{"version": {}, "percent": {percent}}}"#,
+                before.len() + 2
+            ));
             let chosen: BTreeSet<_> = hosts().filter(|host| is_staged(&target(host, &staged))).collect();
-            assert!(expected.contains(&chosen.len()) && chosen.is_superset(&before), "{percent}");
+            assert!(
+                expected.contains(&chosen.len()) && chosen.is_superset(&before),
+                "{percent}"
+            );
             before = chosen;
         }
     }
@@ -160,20 +197,29 @@ mod tests {
         for target in hosts().map(|host| target(&host, &spread)).filter(is_staged) {
             per_minute[target.delay.as_secs() as usize / 60] += 1;
         }
-        assert!(per_minute.iter().all(|count| (25..=75).contains(count)), "{per_minute:?}");
+        assert!(
+            per_minute.iter().all(|count| (25..=75).contains(count)),
+            "{per_minute:?}"
+        );
     }
 
     #[test]
     fn numbered_hosts_never_crowd_a_moment_of_a_spread() {
         let spread = manifest(r#""spread": 40"#);
-        for name in
-            [|n| format!("worker{n:03}.dc1.example"), |n| format!("10.0.3.{n}"), |n| format!("n{n}-gpu")]
-        {
-            let mut delays: Vec<_> = (1..=200).map(|number| target(&name(number), &spread).delay).collect();
+        for name in [
+            |n| format!("worker{n:03}.dc1.example"),
+            |n| format!("10.0.3.{n}"),
+            |n| format!("n{n}-gpu"),
+        ] {
+            let mut delays: Vec<_> = (1..=200)
+                .map(|number| target(&name(number), &spread).delay)
+                .collect();
             delays.sort();
             // A second's share is 5.
             assert!(
-                delays.windows(8).all(|crowd| crowd[7] - crowd[0] > Duration::from_secs(1)),
+                delays
+                    .windows(8)
+                    .all(|crowd| crowd[7] - crowd[0] > Duration::from_secs(1)),
                 "{}",
                 name(1)
             );
@@ -183,7 +229,10 @@ mod tests {
     #[test]
     fn a_nodes_position_is_the_same_in_every_release() {
         let spec = &manifest(r#""spread": 0"#).services[0];
-        assert_eq!((position(STAGE, spec, "node1") * 2_f64.powi(32)) as u32, 0x0331_bee0);
+        assert_eq!(
+            (position(STAGE, spec, "node1") * 2_f64.powi(32)) as u32,
+            0x0331_bee0
+        );
     }
 
     #[test]
@@ -192,11 +241,26 @@ mod tests {
             (r#""spread": "soon""#, "spread: \"soon\""),
             (r#""staged": {"percent": 5}"#, "staged: missing field `version`"),
             (r#""staged": {"version": 2}"#, "staged: give hosts or percent"),
-            (r#""staged": {"version": 1, "percent": 5}"#, "staged: its version is the entry's own"),
-            (r#""staged": {"version": 2, "percent": 101}"#, "staged: percent is \"101\""),
-            (r#""staged": {"version": 2, "percent": "NaN"}"#, "staged: percent is \"NaN\""),
-            (r#""staged": {"version": 2, "hosts": "n1"}"#, "staged.hosts: expected a list"),
-            (r#""staged": {"version": 2, "percent": 5, "limits": {"memry": 1}}"#, "staged: limits"),
+            (
+                r#""staged": {"version": 1, "percent": 5}"#,
+                "staged: its version is the entry's own",
+            ),
+            (
+                r#""staged": {"version": 2, "percent": 101}"#,
+                "staged: percent is \"101\"",
+            ),
+            (
+                r#""staged": {"version": 2, "percent": "NaN"}"#,
+                "staged: percent is \"NaN\"",
+            ),
+            (
+                r#""staged": {"version": 2, "hosts": "n1"}"#,
+                "staged.hosts: expected a list",
+            ),
+            (
+                r#""staged": {"version": 2, "percent": 5, "limits": {"memry": 1}}"#,
+                "staged: limits",
+            ),
         ];
         for (fields, expected) in rows {
             let faults = manifest(fields).faults().expect(fields);

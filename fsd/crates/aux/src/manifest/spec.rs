@@ -27,7 +27,9 @@ impl TryFrom<String> for ServiceName {
         } else if name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(Self::allows) {
             Ok(Self(name))
         } else {
-            Err(format!("invalid name {name:?}: use letters, digits and '_', and do not start with a digit"))
+            Err(format!(
+                "invalid name {name:?}: use letters, digits and '_', and do not start with a digit"
+            ))
         }
     }
 }
@@ -136,7 +138,10 @@ impl Spec {
     }
 
     pub fn class(&self) -> Option<&str> {
-        self.properties.get(CLASS_NAME).map(|class| class.trim()).filter(|class| !class.is_empty())
+        self.properties
+            .get(CLASS_NAME)
+            .map(|class| class.trim())
+            .filter(|class| !class.is_empty())
     }
 
     /// A misspelled limit is an error, since ignoring it would leave the service without that limit.
@@ -152,7 +157,11 @@ impl Spec {
 
     /// The version, for a message.
     pub fn label(&self) -> String {
-        self.version.as_ref().map_or("the unnumbered version".into(), |version| format!("version {version}"))
+        self.version
+            .as_ref()
+            .map_or("the unnumbered version".into(), |version| {
+                format!("version {version}")
+            })
     }
 
     /// Whether this is another version than `running`. Where none can be given, any change makes one.
@@ -172,7 +181,10 @@ impl Spec {
             ("applications", self.applications != other.applications),
             ("limits", self.limits != other.limits),
         ];
-        fields.into_iter().filter_map(|(field, differs)| differs.then_some(field)).collect()
+        fields
+            .into_iter()
+            .filter_map(|(field, differs)| differs.then_some(field))
+            .collect()
     }
 }
 

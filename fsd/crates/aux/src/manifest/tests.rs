@@ -20,7 +20,10 @@ fn site(properties: &[(&str, &str)]) -> Manifest {
     let row = |(key, value): &(&str, &str)| {
         format!("<property><name>yarn.nodemanager.aux-services{key}</name><value>{value}</value></property>")
     };
-    let xml = format!("<configuration>{}</configuration>", properties.iter().map(row).collect::<String>());
+    let xml = format!(
+        "<configuration>{}</configuration>",
+        properties.iter().map(row).collect::<String>()
+    );
     from_site(&HadoopConf::parse(xml.as_bytes(), "yarn-site.xml".as_ref()).unwrap())
 }
 
@@ -28,18 +31,38 @@ fn site(properties: &[(&str, &str)]) -> Manifest {
 fn a_file_reads_the_same_however_it_was_saved_or_typed() {
     let clean = read(CLEAN).unwrap();
     assert_eq!(clean.services[0].version.as_deref(), Some("1.10"));
-    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let bare_numbers = CLEAN.replace(r#""1.10""#, "1.10").replace(r#""80""#, "80.0").replace(r#""5""#, "5");
+    let utf16 = format!("\u{feff}{CLEAN}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let bare_numbers = CLEAN
+        .replace(r#""1.10""#, "1.10")
+        .replace(r#""80""#, "80.0")
+        .replace(r#""5""#, "5");
     let rows: [(&str, Vec<u8>); 7] = [
         ("BOM", format!("\u{feff}{CLEAN}").into()),
         ("CRLF", CLEAN.replace('\n', "\r\n").into()),
         ("UTF-16", utf16),
         ("bare numbers", bare_numbers.into()),
-        ("spaces", CLEAN.replace(r#""a""#, r#"" a ""#).replace(r#""80""#, r#"" 80""#).into()),
-        ("lower case", CLEAN.replace("ARCHIVE", "archive").replace("PORT", "port").into()),
+        (
+            "spaces",
+            CLEAN
+                .replace(r#""a""#, r#"" a ""#)
+                .replace(r#""80""#, r#"" 80""#)
+                .into(),
+        ),
+        (
+            "lower case",
+            CLEAN.replace("ARCHIVE", "archive").replace("PORT", "port").into(),
+        ),
         (
             "dest_file",
-            CLEAN.replace(r#""type": "ARCHIVE""#, r#""type": "ARCHIVE", "dest_file": "../y""#).into(),
+            CLEAN
+                .replace(
+                    r#""type": "ARCHIVE""#,
+                    r#""type": "ARCHIVE", "dest_file": "../y""#,
+                )
+                .into(),
         ),
     ];
     for (case, bytes) in rows {
@@ -58,7 +81,10 @@ fn only_an_explicit_list_is_a_manifest() {
         (r#"{"services": {}}"#, "no \"services\" list"),
         (r#"{"services": {"service": [{"name": "a"}]}}"#, "status reply"),
         (&CLEAN[..40], "line 2"),
-        ("{\n  // é\n\"services\": []}", "line 2 column 3; JSON has no comments"),
+        (
+            "{\n  // é\n\"services\": []}",
+            "line 2 column 3; JSON has no comments",
+        ),
         ("{\"services\": [],\r\n}", "line 2 column 1; remove the comma"),
         (r#"{"services": [{"name": "é"}, ]}"#, "remove the comma"),
         (r#"{"services": [1, 2, 3, 4]}"#, "max_services is 3"),
@@ -72,26 +98,45 @@ fn only_an_explicit_list_is_a_manifest() {
 #[test]
 fn a_bad_entry_is_refused_alone_with_its_place_and_cause() {
     let rows = [
-        (json!({"name": "mapreduce.shuffle"}), "invalid name \"mapreduce.shuffle\""),
+        (
+            json!({"name": "mapreduce.shuffle"}),
+            "invalid name \"mapreduce.shuffle\"",
+        ),
         (json!({"name": "9lives"}), "invalid name"),
         (json!({"launch_command": "x"}), "no \"name\""),
         (json!({"name": "b"}), "give launch_command"),
-        (json!({"name": "b", "configuration": {"env": "secret"}}), "configuration.env: expected an object"),
+        (
+            json!({"name": "b", "configuration": {"env": "secret"}}),
+            "configuration.env: expected an object",
+        ),
         (
             json!({"name": "b", "configuration": {"files": [{"src_file": "f", "type": "XML"}]}}),
             "not STATIC or ARCHIVE",
         ),
-        (json!({"name": "b", "readiness_check": {"type": "PORT"}}), "needs the property port"),
-        (json!({"name": "b", "launch_command": "x", "limits": {"memory": "lots"}}), "limits.memory"),
-        (json!({"name": "b", "launch_command": "x", "limits": {"memry": 1}}), "no limit named"),
+        (
+            json!({"name": "b", "readiness_check": {"type": "PORT"}}),
+            "needs the property port",
+        ),
+        (
+            json!({"name": "b", "launch_command": "x", "limits": {"memory": "lots"}}),
+            "limits.memory",
+        ),
+        (
+            json!({"name": "b", "launch_command": "x", "limits": {"memry": 1}}),
+            "no limit named",
+        ),
         (json!(7), "expected an object"),
     ];
     for (entry, cause) in rows {
-        let manifest =
-            read(&format!("{{\"services\": [{{\"name\": \"a\", \"launch_command\": \"x\"}},\n{entry}]}}"))
-                .unwrap();
+        let manifest = read(&format!(
+            "{{\"services\": [{{\"name\": \"a\", \"launch_command\": \"x\"}},\n{entry}]}}"
+        ))
+        .unwrap();
         let error = manifest.faults().unwrap_or_default();
-        assert!(error.starts_with("services[1] (line 2): ") && error.contains(cause), "{entry}: {error}");
+        assert!(
+            error.starts_with("services[1] (line 2): ") && error.contains(cause),
+            "{entry}: {error}"
+        );
         assert!(!error.contains("secret"));
         assert_eq!(manifest.services.len(), 1);
     }
@@ -101,7 +146,10 @@ fn a_bad_entry_is_refused_alone_with_its_place_and_cause() {
 fn an_unknown_field_is_named_and_the_entry_runs() {
     let entry = json!({"name": "a", "launch_command": "x", "description": "d", "partition": ["gpu"]});
     let manifest = read(&json!({"services": [entry]}).to_string()).unwrap();
-    assert_eq!(manifest.ignored, ["services[0] (line 1): \"partition\" is not a known field"]);
+    assert_eq!(
+        manifest.ignored,
+        ["services[0] (line 1): \"partition\" is not a known field"]
+    );
     assert_eq!(manifest.services.len(), 1);
 }
 
@@ -131,10 +179,21 @@ fn site_keys_give_classpaths_and_files() {
         (".odd.class", "x.D"),
         (".odd.remote-classpath", "/d.rar"),
     ]);
-    let [a, b] = &manifest.services[..] else { panic!("{manifest:?}") };
-    assert_eq!((a.class(), &a.classpath[..]), (Some("x.A"), &["/one.jar".into(), "/lib/*".into()][..]));
+    let [a, b] = &manifest.services[..] else {
+        panic!("{manifest:?}")
+    };
+    assert_eq!(
+        (a.class(), &a.classpath[..]),
+        (Some("x.A"), &["/one.jar".into(), "/lib/*".into()][..])
+    );
     assert_eq!(a.properties["system.classes"], "java.,org.x.");
-    assert_eq!(b.files, [ServiceFile { source: "hdfs:///b.tar.gz".into(), kind: FileKind::Archive }]);
+    assert_eq!(
+        b.files,
+        [ServiceFile {
+            source: "hdfs:///b.tar.gz".into(),
+            kind: FileKind::Archive
+        }]
+    );
     assert!(
         manifest.refused[0].error.contains("not both") && manifest.refused[1].error.contains("must end in")
     );

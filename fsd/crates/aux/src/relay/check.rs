@@ -39,7 +39,10 @@ pub async fn check_relays(
     match listed {
         Ok(Some(listed)) => {
             let names: Vec<String> = listed.into_iter().map(|service| service.name).collect();
-            let missing = conf.get_list(SITE_SERVICES_KEY).into_iter().filter(|name| !names.contains(name));
+            let missing = conf
+                .get_list(SITE_SERVICES_KEY)
+                .into_iter()
+                .filter(|name| !names.contains(name));
             findings.extend(missing.map(|name| RelayFinding::Fault {
                 finding: format!("nobody runs {name}: with its manifest on, the NodeManager ignores {SITE_SERVICES_KEY}"),
                 fix: "start the daemon, which passes it on to the NodeManager; `yarn-sysfs aux list` says what \

@@ -47,8 +47,11 @@ impl Entry {
                 ("yarn-sysfs.site-service.name".into(), spec.name.to_string()),
             ]);
         }
-        let files: Vec<Value> =
-            spec.files.iter().map(|file| json!({"src_file": file.source, "type": file.kind})).collect();
+        let files: Vec<Value> = spec
+            .files
+            .iter()
+            .map(|file| json!({"src_file": file.source, "type": file.kind}))
+            .collect();
         Self {
             name: spec.name.to_string(),
             version: SITE_VERSION.into(),
@@ -62,7 +65,10 @@ impl Entry {
 }
 
 pub(super) fn is_relay(service: &Listed) -> bool {
-    service.version.as_ref().is_some_and(|version| version.starts_with(RELAY_VERSION_PREFIX))
+    service
+        .version
+        .as_ref()
+        .is_some_and(|version| version.starts_with(RELAY_VERSION_PREFIX))
 }
 
 /// Whether something other than this daemon gave it to the NodeManager.
@@ -72,16 +78,24 @@ pub(super) fn is_foreign(service: &Listed) -> bool {
 
 pub(super) fn is_in_step(wanted: &[Entry], listed: &[Listed]) -> bool {
     let ours = listed.iter().filter(|service| !is_foreign(service));
-    let present: BTreeSet<_> = ours.map(|service| (&service.name, service.version.as_ref())).collect();
-    present == wanted.iter().map(|entry| (&entry.name, Some(&entry.version))).collect()
+    let present: BTreeSet<_> = ours
+        .map(|service| (&service.name, service.version.as_ref()))
+        .collect();
+    present
+        == wanted
+            .iter()
+            .map(|entry| (&entry.name, Some(&entry.version)))
+            .collect()
 }
 
 /// A `PUT` replaces the whole set. Foreign services are listed by name and version, which means "no change".
 pub(super) fn put_body(wanted: &[Entry], listed: &[Listed]) -> Value {
     let stays =
         |service: &&Listed| is_foreign(service) && wanted.iter().all(|entry| entry.name != service.name);
-    let foreign =
-        listed.iter().filter(stays).map(|service| json!({"name": service.name, "version": service.version}));
+    let foreign = listed
+        .iter()
+        .filter(stays)
+        .map(|service| json!({"name": service.name, "version": service.version}));
     json!({"services": foreign.chain(wanted.iter().map(|entry| json!(entry))).collect::<Vec<_>>()})
 }
 
@@ -96,14 +110,22 @@ mod tests {
             version: Some(version.into()),
             start_time: None,
         };
-        let relay =
-            |metadata| Entry::relay(&"shuffle".to_owned().try_into().unwrap(), metadata, Path::new("/m"));
+        let relay = |metadata| {
+            Entry::relay(
+                &"shuffle".to_owned().try_into().unwrap(),
+                metadata,
+                Path::new("/m"),
+            )
+        };
         let wanted = [relay("AAA=")];
         let own = listed("own", "7");
         let present = listed("shuffle", &wanted[0].version);
         assert!(is_in_step(&wanted, &[own.clone(), present.clone()]));
-        let stale =
-            [listed("shuffle", &relay("BBB=").version), listed("gone", SITE_VERSION), listed("shuffle", "1")];
+        let stale = [
+            listed("shuffle", &relay("BBB=").version),
+            listed("gone", SITE_VERSION),
+            listed("shuffle", "1"),
+        ];
         for stale in stale {
             let listed = [own.clone(), stale];
             assert!(!is_in_step(&wanted, &listed));

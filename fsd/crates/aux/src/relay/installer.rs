@@ -75,12 +75,21 @@ impl RelayInstaller {
 
     pub async fn run(mut self) {
         // Until then, a service that the manifest hosts would be taken for the NodeManager's.
-        let _ = self.desired.is_read.subscribe().wait_for(|is_read| *is_read).await;
+        let _ = self
+            .desired
+            .is_read
+            .subscribe()
+            .wait_for(|is_read| *is_read)
+            .await;
         let mut changes = self.hub.subscribe();
         loop {
             let before = self.hub.snapshot();
             let is_in_use = self.step().await;
-            let pause = if is_in_use { self.context.config.poll_interval } else { Duration::MAX };
+            let pause = if is_in_use {
+                self.context.config.poll_interval
+            } else {
+                Duration::MAX
+            };
             let _ = timeout(pause, changes.wait_for(|now| now.concerns_relays(&before))).await;
         }
     }
@@ -103,21 +112,33 @@ impl RelayInstaller {
                 if off.is_ok() {
                     self.update_site_services(NodeManagerState::ManifestOff).await;
                 }
-                Err(anyhow!("the NodeManager takes no relays until {ENABLED_KEY} is true"))
+                Err(anyhow!(
+                    "the NodeManager takes no relays until {ENABLED_KEY} is true"
+                ))
             }
         };
         let listed = listed.ok().flatten();
         let is_settled = listed.is_some() && installed.is_ok() && written.is_ok() && self.mismatch.is_none();
         // With no relay wanted, a NodeManager that is absent or has no manifest is no fault here.
         let matters = listed.is_some() || !self.hub.snapshot().relays.is_empty();
-        self.report(installed.and(written).err().filter(|_| matters), listed.as_deref());
+        self.report(
+            installed.and(written).err().filter(|_| matters),
+            listed.as_deref(),
+        );
         !(is_settled && self.wanted().is_empty() && self.site_names.is_empty())
     }
 
     fn situation(&self, node_manager: NodeManagerState) -> Situation {
         Situation {
             configured: self.site_specs.clone(),
-            hosted: self.hub.report().status.services.into_iter().map(|service| service.name).collect(),
+            hosted: self
+                .hub
+                .report()
+                .status
+                .services
+                .into_iter()
+                .map(|service| service.name)
+                .collect(),
             wanted_here: self.desired.to_run(),
             is_draining: self.context.host.node.drain().is_some(),
             node_manager,
@@ -137,16 +158,27 @@ impl RelayInstaller {
     /// Relays come first, since the NodeManager stops at the first entry that fails.
     fn wanted(&self) -> Vec<Entry> {
         let relays = self.hub.snapshot().relays;
-        let own = self.site_services.specs().filter(|spec| !relays.contains_key(&spec.name));
+        let own = self
+            .site_services
+            .specs()
+            .filter(|spec| !relays.contains_key(&spec.name));
         let relay = |(name, metadata): (_, &String)| {
             Entry::relay(name, metadata, &self.context.dir_of(name).metrics())
         };
-        relays.iter().map(relay).chain(own.map(Entry::site_service)).collect()
+        relays
+            .iter()
+            .map(relay)
+            .chain(own.map(Entry::site_service))
+            .collect()
     }
 
     async fn write_file(&self, wanted: &[Entry], when: When) -> Result<()> {
         let is_needed = self.setup.is_enabled || !wanted.is_empty();
-        let when = if is_needed { when } else { When::DifferentAndPresent };
+        let when = if is_needed {
+            when
+        } else {
+            When::DifferentAndPresent
+        };
         let root = self.context.root.clone();
         let entries = wanted.to_vec();
         off_thread(move || file::write(&root, &entries, when)).await
@@ -154,11 +186,14 @@ impl RelayInstaller {
 
     /// Leaves in `listed` what the NodeManager has afterwards.
     async fn install(&mut self, listed: &mut Vec<Listed>) -> Result<()> {
-        let has_leavers = self.site_services.has_leavers(&self.situation(NodeManagerState::Unknown));
+        let has_leavers = self
+            .site_services
+            .has_leavers(&self.situation(NodeManagerState::Unknown));
         let is_idle = has_leavers && self.node_manager.apps().await?.iter().all(|app| app.has_ended());
         let own = listed.iter().filter(|service| !entries::is_relay(service));
         let running = own.map(|service| service.name.clone()).collect();
-        self.update_site_services(NodeManagerState::ManifestOn { running, is_idle }).await;
+        self.update_site_services(NodeManagerState::ManifestOn { running, is_idle })
+            .await;
 
         let mut wanted = self.wanted();
         let written = self.write_file(&wanted, When::Different).await;
@@ -169,7 +204,10 @@ impl RelayInstaller {
             self.mismatch = None;
             return written;
         }
-        let same = self.mismatch.take().filter(|last| last.wanted == wanted && last.listed == *listed);
+        let same = self
+            .mismatch
+            .take()
+            .filter(|last| last.wanted == wanted && last.listed == *listed);
         let mut mismatch = same.unwrap_or_else(|| Mismatch {
             wanted,
             listed: listed.clone(),
@@ -192,9 +230,15 @@ impl RelayInstaller {
     async fn correct(&self, mismatch: &Mismatch, listed: &mut Vec<Listed>) -> Result<()> {
         let version = self.node_manager.info().await?.hadoop_version;
         if !setup::takes_put(version.as_deref()) {
-            return self.await_reload(mismatch, version.as_deref().unwrap_or("of an unknown release")).await;
+            return self
+                .await_reload(mismatch, version.as_deref().unwrap_or("of an unknown release"))
+                .await;
         }
-        match self.node_manager.put_aux_services(entries::put_body(&mismatch.wanted, listed)).await {
+        match self
+            .node_manager
+            .put_aux_services(entries::put_body(&mismatch.wanted, listed))
+            .await
+        {
             Ok(()) => {}
             Err(error) if error.is_forbidden() => {
                 bail!("the NodeManager refused the relays; add the daemon's user to yarn.admin.acl: {error}")
@@ -222,7 +266,10 @@ impl RelayInstaller {
             off_thread(move || (setup.path_in_use().is_some(), setup.refusal())).await;
         let file = self.setup.file.display();
         if !reads_file || interval.is_none() {
-            bail!("Hadoop {version} takes relays only from a file; {}", self.setup.polling_advice());
+            bail!(
+                "Hadoop {version} takes relays only from a file; {}",
+                self.setup.polling_advice()
+            );
         }
         if let Some(why) = refusal {
             bail!("the NodeManager passes over {file}: {why}");
@@ -242,13 +289,21 @@ impl RelayInstaller {
                     .services
                     .iter()
                     .any(|it| it.name == *name && it.state == AuxServiceState::Failed);
-                listed.iter().any(|service| service.name == *name && !(entries::is_relay(service) && is_down))
+                listed
+                    .iter()
+                    .any(|service| service.name == *name && !(entries::is_relay(service) && is_down))
             };
-            let unserved =
-                self.site_names.iter().filter(|name| listed.is_some_and(|it| !is_served(name, it)));
+            let unserved = self
+                .site_names
+                .iter()
+                .filter(|name| listed.is_some_and(|it| !is_served(name, it)));
             let unserved: Vec<String> = unserved.cloned().collect();
-            let missing = (!unserved.is_empty())
-                .then(|| format!("nobody runs {}, which {SITE_SERVICES_KEY} names", unserved.join(", ")));
+            let missing = (!unserved.is_empty()).then(|| {
+                format!(
+                    "nobody runs {}, which {SITE_SERVICES_KEY} names",
+                    unserved.join(", ")
+                )
+            });
             let errors = missing.into_iter().chain(error.map(|error| format!("{error:#}")));
             report.status.relay_error = errors.reduce(|first, second| format!("{first}; {second}"));
             report.unserved = unserved;

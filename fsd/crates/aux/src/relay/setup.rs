@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use yarn_sysfs_base::accounts;
 use yarn_sysfs_hadoop::admin_acl::AdminAcl;
 use yarn_sysfs_hadoop::conf::HadoopConf;
-use yarn_sysfs_hadoop::error::HttpError;
 use yarn_sysfs_hadoop::node_manager::NodeManager;
+use yarn_sysfs_net::HttpError;
 
 use super::file::FILE_NAME;
 use crate::hadoop_status::{self, Listed};
@@ -75,11 +75,16 @@ impl Setup {
             let Ok(metadata) = step.metadata() else { continue };
             if metadata.mode() & 0o022 != 0 {
                 let mode = metadata.mode() & 0o7777;
-                return Some(format!("group or others can write {} (mode {mode:o})", step.display()));
+                return Some(format!(
+                    "group or others can write {} (mode {mode:o})",
+                    step.display()
+                ));
             }
         }
         let owner = accounts::label_blocking(path.metadata().ok()?.uid());
-        self.admin_acl.excludes(&owner).then(|| format!("its owner, {owner}, is not in yarn.admin.acl"))
+        self.admin_acl
+            .excludes(&owner)
+            .then(|| format!("its owner, {owner}, is not in yarn.admin.acl"))
     }
 }
 
@@ -90,12 +95,17 @@ pub(super) async fn list(node_manager: &NodeManager) -> Result<Option<Vec<Listed
         body => body?,
     };
     let listed = hadoop_status::parse(&body);
-    listed.map(Some).with_context(|| format!("{} did not list its auxiliary services", node_manager.url()))
+    listed
+        .map(Some)
+        .with_context(|| format!("{} did not list its auxiliary services", node_manager.url()))
 }
 
 /// From 3.5 on, a NodeManager reads any manifest that is `PUT` as empty, and removes every service.
 pub(super) fn takes_put(hadoop_version: Option<&str>) -> bool {
-    let mut numbers = hadoop_version.unwrap_or_default().split(['.', '-']).map(str::parse::<u32>);
+    let mut numbers = hadoop_version
+        .unwrap_or_default()
+        .split(['.', '-'])
+        .map(str::parse::<u32>);
     matches!((numbers.next(), numbers.next()), (Some(Ok(major)), Some(Ok(minor))) if (major, minor) < (3, 5))
 }
 
@@ -108,7 +118,13 @@ mod tests {
         for version in ["3.3.6", "3.4.3-SNAPSHOT", "3.1.1.7.1.9.0-387", "3.3.6-amzn-2"] {
             assert!(takes_put(Some(version)), "{version}");
         }
-        for version in [Some("3.5.0"), Some("3.10.1"), Some("4.0.0-alpha1"), Some("Unknown"), None] {
+        for version in [
+            Some("3.5.0"),
+            Some("3.10.1"),
+            Some("4.0.0-alpha1"),
+            Some("Unknown"),
+            None,
+        ] {
             assert!(!takes_put(version), "{version:?}");
         }
     }

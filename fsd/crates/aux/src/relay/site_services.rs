@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::store::{Extra, Store, StoreError};
+use yarn_sysfs_store::{Extra, Store, StoreError};
 
 use crate::manifest::{ServiceName, Spec};
 
@@ -109,14 +109,23 @@ mod tests {
     #[test]
     fn a_service_is_given_up_only_when_no_job_can_need_it() {
         let name = ServiceName::try_from("shuffle".to_owned()).unwrap();
-        let configured = Situation { configured: vec![Spec::new(name.clone())], ..Situation::default() };
+        let configured = Situation {
+            configured: vec![Spec::new(name.clone())],
+            ..Situation::default()
+        };
         let kept = SiteServices::default().next(&configured);
         assert_eq!(kept.names(), [name.clone()].into());
-        let moving =
-            Situation { hosted: [name.to_string()].into(), wanted_here: kept.names(), ..configured.clone() };
+        let moving = Situation {
+            hosted: [name.to_string()].into(),
+            wanted_here: kept.names(),
+            ..configured.clone()
+        };
         assert_eq!(SiteServices::default().next(&moving).names(), [].into());
 
-        let on = |is_idle| ManifestOn { running: [name.to_string()].into(), is_idle };
+        let on = |is_idle| ManifestOn {
+            running: [name.to_string()].into(),
+            is_idle,
+        };
         let removed = Situation::default();
         let rows = [
             ("still configured", &configured, on(true), true, true),
@@ -129,10 +138,23 @@ mod tests {
             ("moving, manifest off", &moving, ManifestOff, true, true),
             ("moving, idle", &moving, on(true), false, true),
             ("moving, drained", &moving, on(true), true, false),
-            ("moving, not run", &moving, ManifestOn { running: [].into(), is_idle: false }, false, false),
+            (
+                "moving, not run",
+                &moving,
+                ManifestOn {
+                    running: [].into(),
+                    is_idle: false,
+                },
+                false,
+                false,
+            ),
         ];
         for (case, base, node_manager, is_draining, stays) in rows {
-            let situation = Situation { node_manager, is_draining, ..base.clone() };
+            let situation = Situation {
+                node_manager,
+                is_draining,
+                ..base.clone()
+            };
             assert_eq!(kept.next(&situation).names().contains(&name), stays, "{case}");
         }
     }

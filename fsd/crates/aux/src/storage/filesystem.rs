@@ -31,7 +31,12 @@ pub(crate) struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new(out: &'a mut (dyn AsyncWrite + Send + Unpin), limit: u64, limit_key: &'static str) -> Self {
-        Self { out, written: 0, limit, limit_key }
+        Self {
+            out,
+            written: 0,
+            limit,
+            limit_key,
+        }
     }
 
     pub(super) fn admit(&self, length: u64) -> Result<()> {
@@ -53,5 +58,7 @@ impl<'a> Sink<'a> {
 }
 
 pub(super) async fn with_timeout<T>(call: impl Future<Output = T>) -> Result<T> {
-    Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|_| NoAnswer)?)
+    Ok(tokio::time::timeout(CALL_TIMEOUT, call)
+        .await
+        .map_err(|_| NoAnswer)?)
 }

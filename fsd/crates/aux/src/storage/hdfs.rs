@@ -66,17 +66,30 @@ impl Hdfs {
 }
 
 fn builder(authority: &str, conf: &HadoopConf) -> ClientBuilder {
-    let mut settings: Vec<(String, String)> =
-        conf.keys().filter_map(|key| Some((key.to_owned(), conf.get_trimmed(key)?))).collect();
+    let mut settings: Vec<(String, String)> = conf
+        .keys()
+        .filter_map(|key| Some((key.to_owned(), conf.get_trimmed(key)?)))
+        .collect();
     // The next poll is the retry. A random order gets that one past a NameNode that hangs.
     settings.push(("dfs.client.failover.max.attempts".into(), "4".into()));
     settings.push(("dfs.client.failover.sleep.base.millis".into(), "100".into()));
-    settings.push((format!("dfs.client.failover.random.order.{authority}"), "true".into()));
+    settings.push((
+        format!("dfs.client.failover.random.order.{authority}"),
+        "true".into(),
+    ));
     // Hadoop takes the word in any case, and the crate only in lower case.
-    let method = if conf.rpc_uses_kerberos() { "kerberos" } else { "simple" };
+    let method = if conf.rpc_uses_kerberos() {
+        "kerberos"
+    } else {
+        "simple"
+    };
     settings.push(("hadoop.security.authentication".into(), method.into()));
     let is_name_service = conf.get(&format!("dfs.ha.namenodes.{authority}")).is_some();
-    let port = if is_name_service || has_port(authority) { "" } else { ":8020" };
+    let port = if is_name_service || has_port(authority) {
+        ""
+    } else {
+        ":8020"
+    };
     // The crate's own reader knows no `${}` or XInclude, so it is given a directory with no files.
     ClientBuilder::new()
         .with_url(format!("hdfs://{authority}{port}"))
@@ -86,7 +99,9 @@ fn builder(authority: &str, conf: &HadoopConf) -> ClientBuilder {
 
 /// GSSAPI renews the tickets from the keytab. The cache has a fixed name, since it is never freed.
 fn with_login(builder: ClientBuilder, login: LoginReport) -> ClientBuilder {
-    let Some(keytab) = login.keytab else { return builder };
+    let Some(keytab) = login.keytab else {
+        return builder;
+    };
     builder
         .with_kerberos_cache(format!("MEMORY:yarn-sysfs-hdfs-{}", login.principal))
         .with_kerberos_keytab(format!("FILE:{}", keytab.display()))
@@ -97,7 +112,9 @@ fn with_login(builder: ClientBuilder, login: LoginReport) -> ClientBuilder {
 impl Filesystem for Hdfs {
     async fn stat(&self, path: &str) -> Result<Stat> {
         let (client, path) = (self.client.clone(), path.to_owned());
-        let status = self.call(async move { client.get_file_info(&path).await }).await?;
+        let status = self
+            .call(async move { client.get_file_info(&path).await })
+            .await?;
         Ok(Stat {
             owner: status.owner,
             mode: u32::from(status.permission) & 0o7777,
@@ -112,8 +129,9 @@ impl Filesystem for Hdfs {
         let mut reader = self.call(async move { client.read(&path).await }).await?;
         while reader.remaining() > 0 {
             let chunk;
-            (chunk, reader) =
-                self.call(async move { Ok((reader.read_bytes(CHUNK_BYTES).await?, reader)) }).await?;
+            (chunk, reader) = self
+                .call(async move { Ok((reader.read_bytes(CHUNK_BYTES).await?, reader)) })
+                .await?;
             sink.write(&chunk).await?;
         }
         Ok(())

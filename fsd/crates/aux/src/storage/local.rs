@@ -6,9 +6,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use yarn_sysfs_base::accounts;
 
 use super::trust::{Stat, Trust};
-use yarn_sysfs_base::accounts;
 
 const MAX_LINKS: usize = 40;
 
@@ -30,13 +30,21 @@ pub(super) fn resolve(path: &Path, trust: &Trust) -> Result<PathBuf> {
     let mut trust = trust.clone();
     trust.0.insert(user_name(fs::metadata("/")?.uid()));
     walk(path, |step, metadata| {
-        let subject = if step == path { "it".into() } else { step.display().to_string() };
+        let subject = if step == path {
+            "it".into()
+        } else {
+            step.display().to_string()
+        };
         let metadata = metadata.as_ref().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => anyhow!("{subject} is missing"),
             _ => anyhow!("{subject} is out of reach: {error}"),
         })?;
         let (step, stat) = (step.to_string_lossy(), stat_of(metadata));
-        if metadata.is_symlink() { trust.check_owner(&step, &stat.owner) } else { trust.check(&step, &stat) }
+        if metadata.is_symlink() {
+            trust.check_owner(&step, &stat.owner)
+        } else {
+            trust.check(&step, &stat)
+        }
     })
 }
 
@@ -61,7 +69,9 @@ fn walk(path: &Path, mut visit: impl FnMut(&Path, &io::Result<Metadata>) -> Resu
     let mut links = 0;
     loop {
         let mut components = ahead.components();
-        let Some(component) = components.next() else { return Ok(here) };
+        let Some(component) = components.next() else {
+            return Ok(here);
+        };
         let mut rest = components.as_path().to_owned();
         match component {
             Component::ParentDir => drop(here.pop()),
@@ -72,7 +82,11 @@ fn walk(path: &Path, mut visit: impl FnMut(&Path, &io::Result<Metadata>) -> Resu
                 visit(&here, &metadata)?;
                 if metadata?.is_symlink() {
                     links += 1;
-                    ensure!(links <= MAX_LINKS, "{} is a loop of symbolic links", here.display());
+                    ensure!(
+                        links <= MAX_LINKS,
+                        "{} is a loop of symbolic links",
+                        here.display()
+                    );
                     rest = fs::read_link(&here)?.join(rest);
                     here.pop();
                 }
@@ -129,7 +143,10 @@ mod tests {
             match (open(&link, &trust), culprit) {
                 (Ok(_), None) => {}
                 (Err(error), Some(path)) => {
-                    assert!(error.to_string().contains(&format!("write {} (", path.display())), "{error}");
+                    assert!(
+                        error.to_string().contains(&format!("write {} (", path.display())),
+                        "{error}"
+                    );
                 }
                 (outcome, _) => panic!("{dir_mode:o} {file_mode:o}: {outcome:?}"),
             }

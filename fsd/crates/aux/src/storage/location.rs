@@ -28,7 +28,11 @@ pub(crate) enum Scheme {
 impl Location {
     /// Where the config says that the manifest is.
     pub fn of_manifest(config: &crate::config::Config) -> anyhow::Result<Option<Self>> {
-        let named = config.manifest.as_deref().map(str::trim).filter(|uri| !uri.is_empty());
+        let named = config
+            .manifest
+            .as_deref()
+            .map(str::trim)
+            .filter(|uri| !uri.is_empty());
         let parsed = anyhow::Context::context(named.map(Self::parse).transpose(), "bad manifest URI")?;
         Ok(parsed.map(|location| match location {
             Self::Local(path) => Self::Local(yarn_sysfs_base::dirs::absolute(&path)),
@@ -38,7 +42,9 @@ impl Location {
 
     /// A URI as Hadoop writes one, with no percent-decoding. Anything with no scheme is a local path.
     pub fn parse(text: &str) -> Result<Self> {
-        let Some((scheme, rest)) = split_scheme(text) else { return Ok(Self::Local(text.into())) };
+        let Some((scheme, rest)) = split_scheme(text) else {
+            return Ok(Self::Local(text.into()));
+        };
         let (authority, path) = match rest.strip_prefix("//") {
             Some(rest) => rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash)),
             None => ("", rest),
@@ -51,7 +57,13 @@ impl Location {
             "swebhdfs" => Scheme::SecureWebHdfs,
             _ => bail!("{text}: the scheme is not file, hdfs, webhdfs or swebhdfs"),
         };
-        Ok(Self::Remote(Cluster { scheme, authority: authority.into() }, normalize(path)))
+        Ok(Self::Remote(
+            Cluster {
+                scheme,
+                authority: authority.into(),
+            },
+            normalize(path),
+        ))
     }
 
     /// A `src_file`. As in Hadoop, an absolute path with no scheme is on the default filesystem.
@@ -75,21 +87,25 @@ impl Location {
         }
         match manifest {
             Some(Self::Local(path)) => Ok(Self::Local(path.with_file_name(source))),
-            Some(Self::Remote(cluster, path)) => {
-                Ok(Self::Remote(cluster.clone(), normalize(&format!("{path}/../{source}"))))
-            }
+            Some(Self::Remote(cluster, path)) => Ok(Self::Remote(
+                cluster.clone(),
+                normalize(&format!("{path}/../{source}")),
+            )),
             None => bail!("{source} is relative, and there is no manifest file for it to be beside"),
         }
     }
 }
 
 pub(super) fn has_port(authority: &str) -> bool {
-    authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+    authority
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
 fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let is_scheme = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
-    text.split_once(':').filter(|(scheme, rest)| is_scheme(scheme) && rest.starts_with('/'))
+    text.split_once(':')
+        .filter(|(scheme, rest)| is_scheme(scheme) && rest.starts_with('/'))
 }
 
 /// HDFS has no links in use, so `..` can be resolved in the text.
@@ -140,13 +156,33 @@ mod tests {
             ("lib/a.jar", None, "hdfs://ns/aux/lib/a.jar"),
         ];
         for (source, default_fs, expected) in rows {
-            assert_eq!(Location::of_file(source, Some(&manifest), default_fs).unwrap().to_string(), expected);
+            assert_eq!(
+                Location::of_file(source, Some(&manifest), default_fs)
+                    .unwrap()
+                    .to_string(),
+                expected
+            );
         }
-        for bad in ["s3a://bucket/a.jar", "file://opt/a.jar", "${remote-dir}/a.jar", "a.jar"] {
-            assert!(Location::of_file(bad, None, None).unwrap_err().to_string().contains(bad));
+        for bad in [
+            "s3a://bucket/a.jar",
+            "file://opt/a.jar",
+            "${remote-dir}/a.jar",
+            "a.jar",
+        ] {
+            assert!(
+                Location::of_file(bad, None, None)
+                    .unwrap_err()
+                    .to_string()
+                    .contains(bad)
+            );
         }
-        let error = Location::of_file("/a.jar", None, Some("s3a://bucket")).unwrap_err().to_string();
-        assert!(error.contains("/a.jar is on fs.defaultFS") && error.contains("file://"), "{error}");
+        let error = Location::of_file("/a.jar", None, Some("s3a://bucket"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("/a.jar is on fs.defaultFS") && error.contains("file://"),
+            "{error}"
+        );
     }
 
     proptest! {

@@ -47,7 +47,13 @@ impl Storage {
         // The ACL's default, `*`, is not taken to mean that anybody is trusted.
         owners.extend_from_slice(AdminAcl::new(&conf).users());
         let trust = Trust(owners.into_iter().collect());
-        Self { conf, trust, hdfs_user: config.hdfs_user.clone(), client, connected: Mutex::default() }
+        Self {
+            conf,
+            trust,
+            hdfs_user: config.hdfs_user.clone(),
+            client,
+            connected: Mutex::default(),
+        }
     }
 
     pub fn default_fs(&self) -> Option<String> {
@@ -63,7 +69,9 @@ impl Storage {
 
     /// One cheap call that tells whether a remote file may have changed. `None` for a local file.
     pub async fn stat_remote(&self, location: &Location) -> Result<Option<Stat>> {
-        let Location::Remote(cluster, path) = location else { return Ok(None) };
+        let Location::Remote(cluster, path) = location else {
+            return Ok(None);
+        };
         let outcome = self.connect(cluster).await?.stat(path).await;
         self.forget_if_stuck(cluster, outcome).await.map(Some)
     }
@@ -72,7 +80,9 @@ impl Storage {
         match location {
             Location::Local(path) => self.copy_local(path.clone(), &mut sink).await,
             Location::Remote(cluster, path) => {
-                let outcome = self.copy_remote(&*self.connect(cluster).await?, path, &mut sink).await;
+                let outcome = self
+                    .copy_remote(&*self.connect(cluster).await?, path, &mut sink)
+                    .await;
                 self.forget_if_stuck(cluster, outcome).await
             }
         }
@@ -81,7 +91,9 @@ impl Storage {
     /// For a local file or directory that is used where it is.
     pub async fn check_local(&self, path: PathBuf) -> Result<()> {
         let trust = self.trust.clone();
-        spawn_blocking(move || local::resolve(&path, &trust)).await?.map(drop)
+        spawn_blocking(move || local::resolve(&path, &trust))
+            .await?
+            .map(drop)
     }
 
     async fn copy_local(&self, path: PathBuf, sink: &mut Sink<'_>) -> Result<()> {
@@ -105,7 +117,12 @@ impl Storage {
         let mut trust = self.trust.clone();
         trust.0.insert(stat.owner.clone());
         trust.check("/", &stat)?;
-        for end in path.match_indices('/').skip(1).map(|(slash, _)| slash).chain([path.len()]) {
+        for end in path
+            .match_indices('/')
+            .skip(1)
+            .map(|(slash, _)| slash)
+            .chain([path.len()])
+        {
             stat = filesystem.stat(&path[..end]).await?;
             trust.check(&path[..end], &stat)?;
         }

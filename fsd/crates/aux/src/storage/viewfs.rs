@@ -12,10 +12,18 @@ pub(super) fn resolve(conf: &HadoopConf, source: &str, default_fs: Option<&str>)
         (None, Some(table)) if source.starts_with('/') => (table, source),
         (None, _) => return Ok(source.into()),
     };
-    let unnamed = || conf.get_trimmed("fs.viewfs.mounttable.default.name.key").unwrap_or("default".into());
-    let prefix = format!("fs.viewfs.mounttable.{}", if table.is_empty() { unnamed() } else { table.into() });
+    let unnamed = || {
+        conf.get_trimmed("fs.viewfs.mounttable.default.name.key")
+            .unwrap_or("default".into())
+    };
+    let prefix = format!(
+        "fs.viewfs.mounttable.{}",
+        if table.is_empty() { unnamed() } else { table.into() }
+    );
     // The longest mount point wins, and then those that stand for the whole table.
-    let ends = [path.len()].into_iter().chain(path.rmatch_indices('/').map(|(slash, _)| slash));
+    let ends = [path.len()]
+        .into_iter()
+        .chain(path.rmatch_indices('/').map(|(slash, _)| slash));
     let links = ends.map(|end| (format!("{prefix}.link.{}", &path[..end]), &path[end..]));
     let mut keys =
         links.chain(["linkMergeSlash", "linkFallback"].map(|key| (format!("{prefix}.{key}"), path)));
@@ -26,10 +34,12 @@ pub(super) fn resolve(conf: &HadoopConf, source: &str, default_fs: Option<&str>)
 /// The table's name and the path.
 pub(crate) fn split(uri: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = uri.split_once(':')?;
-    scheme.eq_ignore_ascii_case("viewfs").then(|| match rest.strip_prefix("//") {
-        Some(rest) => rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash)),
-        None => ("", rest),
-    })
+    scheme
+        .eq_ignore_ascii_case("viewfs")
+        .then(|| match rest.strip_prefix("//") {
+            Some(rest) => rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash)),
+            None => ("", rest),
+        })
 }
 
 #[cfg(test)]
@@ -56,7 +66,12 @@ mod tests {
         for (source, default_fs, expected) in rows {
             assert_eq!(resolve(&conf, source, Some(default_fs)).unwrap(), expected);
         }
-        let error = resolve(&conf, "/other/x.jar", Some("viewfs://c")).unwrap_err().to_string();
-        assert!(error.contains("/other/x.jar is beneath no link of fs.viewfs.mounttable.c"), "{error}");
+        let error = resolve(&conf, "/other/x.jar", Some("viewfs://c"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("/other/x.jar is beneath no link of fs.viewfs.mounttable.c"),
+            "{error}"
+        );
     }
 }

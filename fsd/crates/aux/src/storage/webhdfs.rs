@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use yarn_sysfs_hadoop::http;
 use yarn_sysfs_hadoop::web_hdfs::{FileKind, WebHdfs};
+use yarn_sysfs_net::http;
 
 use super::filesystem::{Filesystem, Sink, with_timeout};
 use super::trust::Stat;
@@ -11,7 +11,10 @@ use super::trust::Stat;
 #[async_trait]
 impl Filesystem for WebHdfs {
     async fn stat(&self, path: &str) -> Result<Stat> {
-        let status = self.status(path).await?.with_context(|| format!("{path} is missing"))?;
+        let status = self
+            .status(path)
+            .await?
+            .with_context(|| format!("{path} is missing"))?;
         ensure!(status.kind != FileKind::Symlink, "{path} is a symbolic link");
         Ok(Stat {
             mode: u32::from_str_radix(&status.permission, 8).context("the permission is not octal")?,
@@ -23,7 +26,10 @@ impl Filesystem for WebHdfs {
     }
 
     async fn copy(&self, path: &str, sink: &mut Sink<'_>) -> Result<()> {
-        let location = self.locate(path).await?.with_context(|| format!("{path} is missing"))?;
+        let location = self
+            .locate(path)
+            .await?
+            .with_context(|| format!("{path} is missing"))?;
         let mut response = with_timeout(self.download(location)).await??;
         while let Some(chunk) = with_timeout(http::read_chunk(&mut response)).await?? {
             sink.write(&chunk).await?;

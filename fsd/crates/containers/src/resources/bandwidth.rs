@@ -27,9 +27,15 @@ impl Bandwidth {
     pub fn as_hadoop_gives(cores: f32) -> Result<Option<Self>> {
         ensure!(cores >= 0.01, "that is {cores} of a core, and the least is 0.01");
         let bandwidth = if cores < 1.0 {
-            Self { quota: ((SECOND as f32 * cores) as u64).max(LEAST), period: SECOND }
+            Self {
+                quota: ((SECOND as f32 * cores) as u64).max(LEAST),
+                period: SECOND,
+            }
         } else {
-            Self { quota: SECOND, period: (SECOND as f32 / cores) as u64 }
+            Self {
+                quota: SECOND,
+                period: (SECOND as f32 / cores) as u64,
+            }
         };
         Ok((bandwidth.period >= LEAST).then_some(bandwidth))
     }
@@ -73,7 +79,11 @@ impl Bandwidth {
     }
 
     pub fn lift(cgroup: &Cgroup) -> Op {
-        if cgroup.v2 { cgroup.set("cpu.max", "max") } else { cgroup.set("cpu.cfs_quota_us", -1) }
+        if cgroup.v2 {
+            cgroup.set("cpu.max", "max")
+        } else {
+            cgroup.set("cpu.cfs_quota_us", -1)
+        }
     }
 }
 

@@ -39,7 +39,10 @@ pub(super) struct Wanted<'a> {
 
 impl Wanted<'_> {
     fn is_hadoops(&self, place: &Place) -> bool {
-        self.hadoop.cgroups.iter().any(|cgroup| cgroup.mount == place.mount)
+        self.hadoop
+            .cgroups
+            .iter()
+            .any(|cgroup| cgroup.mount == place.mount)
     }
 }
 
@@ -55,12 +58,17 @@ pub struct Cgroups {
 impl Cgroups {
     pub(super) fn discover(wanted: &Wanted) -> Result<Self> {
         let mut places = mounts::places(std::process::id()).context("cannot list the cgroup hierarchies")?;
-        let unified = places.iter().position(Place::is_v2).map(|index| places.remove(index));
+        let unified = places
+            .iter()
+            .position(Place::is_v2)
+            .map(|index| places.remove(index));
         let mut found = Self::default();
         let mut left = wanted.controllers.clone();
         for place in &places {
             let here: Vec<_> = left
-                .extract_if(.., |name| place.controllers.iter().any(|has| has == v1_name(name)))
+                .extract_if(.., |name| {
+                    place.controllers.iter().any(|has| has == v1_name(name))
+                })
                 .collect();
             if wanted.is_hadoops(place) {
                 found.refuse(&here, HADOOPS);
@@ -84,8 +92,14 @@ impl Cgroups {
         // A cgroup that also holds the daemon counts more than this container.
         let is_its_own = |place: &&Place| !ours.iter().any(|our| our.cgroup.starts_with(&place.cgroup));
         let places = mounts::places(pid)?;
-        let cgroups = places.iter().filter(is_its_own).map(|place| place.cgroup_at(place.cgroup.clone()));
-        Ok(Group { cgroups: cgroups.collect::<io::Result<_>>()?, ..Group::default() })
+        let cgroups = places
+            .iter()
+            .filter(is_its_own)
+            .map(|place| place.cgroup_at(place.cgroup.clone()));
+        Ok(Group {
+            cgroups: cgroups.collect::<io::Result<_>>()?,
+            ..Group::default()
+        })
     }
 
     fn add_v1(&mut self, place: &Place, controllers: &[&str], wanted: &Wanted) {
@@ -99,39 +113,59 @@ impl Cgroups {
     fn mount_v1(&mut self, controller: &str, wanted: &Wanted) {
         let name = v1_name(controller);
         let mount = Path::new("/sys/fs/cgroup").join(name);
-        let place = Place { controllers: vec![name.into()], cgroup: mount.clone(), mount: mount.clone() };
-        self.setup.push(Op::MountCgroup { controller: name.into(), target: mount });
+        let place = Place {
+            controllers: vec![name.into()],
+            cgroup: mount.clone(),
+            mount: mount.clone(),
+        };
+        self.setup.push(Op::MountCgroup {
+            controller: name.into(),
+            target: mount,
+        });
         self.add(root_in(&place, &place.cgroup, wanted, &[controller]));
     }
 
     fn add_v2(&mut self, place: &Place, left: &[&str], wanted: &Wanted) -> io::Result<()> {
-        let own =
-            place.cgroup.parent().filter(|_| place.cgroup.ends_with(DAEMON_LEAF)).unwrap_or(&place.cgroup);
+        let own = place
+            .cgroup
+            .parent()
+            .filter(|_| place.cgroup.ends_with(DAEMON_LEAF))
+            .unwrap_or(&place.cgroup);
         let mut root = root_in(place, own, wanted, &[]);
-        let parent = Cgroup { dir: root.dir.parent().unwrap_or(own).into(), ..root.clone() };
+        let parent = Cgroup {
+            dir: root.dir.parent().unwrap_or(own).into(),
+            ..root.clone()
+        };
         if let Err(why) = writable(&root.dir, wanted).and(reachable(&root.dir, wanted)?) {
             self.refuse(left, &why);
             return Ok(());
         }
         let offered = words(&parent.dir.join("cgroup.controllers"))?;
-        let (mut usable, absent): (Vec<&str>, Vec<&str>) =
-            left.iter().partition(|name| offered.iter().any(|has| has == *name));
+        let (mut usable, absent): (Vec<&str>, Vec<&str>) = left
+            .iter()
+            .partition(|name| offered.iter().any(|has| has == *name));
         self.refuse(
             &absent,
-            &format!("it is not mounted as v1, nor listed in {}/cgroup.controllers", parent.dir.display()),
+            &format!(
+                "it is not mounted as v1, nor listed in {}/cgroup.controllers",
+                parent.dir.display()
+            ),
         );
         if usable.is_empty() && !left.contains(&NET_CLS) && !self.root.cgroups.is_empty() {
             return Ok(());
         }
 
         let enabled = words(&parent.dir.join("cgroup.subtree_control"))?;
-        let disabled: Vec<&str> =
-            usable.iter().copied().filter(|name| !enabled.iter().any(|has| has == name)).collect();
+        let disabled: Vec<&str> = usable
+            .iter()
+            .copied()
+            .filter(|name| !enabled.iter().any(|has| has == name))
+            .collect();
         if !disabled.is_empty() {
             match vacate(&parent)? {
-                Ok(moves) => {
-                    self.move_daemon_to_leaf.extend(moves.into_iter().chain([enable(&parent, &disabled)]))
-                }
+                Ok(moves) => self
+                    .move_daemon_to_leaf
+                    .extend(moves.into_iter().chain([enable(&parent, &disabled)])),
                 Err(why) => {
                     self.refuse(&disabled, &why);
                     usable.retain(|name| !disabled.contains(name));
@@ -151,7 +185,9 @@ impl Cgroups {
     }
 
     fn refuse(&mut self, controllers: &[&str], why: &str) {
-        self.root.unusable.extend(controllers.iter().map(|name| (name.to_string(), why.to_owned())));
+        self.root
+            .unusable
+            .extend(controllers.iter().map(|name| (name.to_string(), why.to_owned())));
     }
 }
 
@@ -160,16 +196,32 @@ fn v1_name(controller: &str) -> &str {
 }
 
 fn root_in(place: &Place, own: &Path, wanted: &Wanted, controllers: &[&str]) -> Cgroup {
-    let dir =
-        wanted.root.strip_prefix("/").map_or_else(|_| own.join(wanted.root), |root| place.mount.join(root));
+    let dir = wanted
+        .root
+        .strip_prefix("/")
+        .map_or_else(|_| own.join(wanted.root), |root| place.mount.join(root));
     let controllers = controllers.iter().map(|name| name.to_string()).collect();
-    Cgroup { dir: dir.components().collect(), mount: place.mount.clone(), v2: place.is_v2(), controllers }
+    Cgroup {
+        dir: dir.components().collect(),
+        mount: place.mount.clone(),
+        v2: place.is_v2(),
+        controllers,
+    }
 }
 
 fn enable(cgroup: &Cgroup, controllers: &[&str]) -> Op {
-    let value = controllers.iter().map(|name| format!("+{name}")).collect::<Vec<_>>().join(" ");
+    let value = controllers
+        .iter()
+        .map(|name| format!("+{name}"))
+        .collect::<Vec<_>>()
+        .join(" ");
     let expect = Some(controllers.join(" "));
-    Op::WriteCgroup { cgroup: cgroup.dir.clone(), file: "cgroup.subtree_control".into(), value, expect }
+    Op::WriteCgroup {
+        cgroup: cgroup.dir.clone(),
+        file: "cgroup.subtree_control".into(),
+        value,
+        expect,
+    }
 }
 
 fn writable(root: &Path, wanted: &Wanted) -> Verdict {
@@ -191,9 +243,14 @@ fn reachable(root: &Path, wanted: &Wanted) -> io::Result<Verdict> {
     let Some(common) = from.and_then(|from| root.ancestors().find(|dir| from.cgroup.starts_with(dir))) else {
         return Ok(Ok(()));
     };
-    Ok(access(common.join("cgroup.procs"), Access::WRITE_OK).map_err(|errno| {
-        format!("moving the process needs write access to {}/cgroup.procs: {errno}", common.display())
-    }))
+    Ok(
+        access(common.join("cgroup.procs"), Access::WRITE_OK).map_err(|errno| {
+            format!(
+                "moving the process needs write access to {}/cgroup.procs: {errno}",
+                common.display()
+            )
+        }),
+    )
 }
 
 /// Plans moving this program's processes out of `cgroup`. Nobody else's are ours to move.
@@ -210,7 +267,9 @@ fn vacate(cgroup: &Cgroup) -> io::Result<Verdict<Vec<Op>>> {
     let leaf = cgroup.child(DAEMON_LEAF);
     let mut moves = Vec::new();
     for pid in words(&cgroup.dir.join("cgroup.procs"))? {
-        let Some(process) = Process::look_up(pid.parse().map_err(io::Error::other)?)? else { continue };
+        let Some(process) = Process::look_up(pid.parse().map_err(io::Error::other)?)? else {
+            continue;
+        };
         if program(&pid) != program("self") && !process.has_ended()? {
             return Ok(Err(format!(
                 "cgroup v2 lets a cgroup hold processes or share out controllers, never both, and {} also holds \
@@ -219,7 +278,10 @@ fn vacate(cgroup: &Cgroup) -> io::Result<Verdict<Vec<Op>>> {
                 cgroup.dir.display()
             )));
         }
-        moves.push(Op::JoinCgroup { cgroup: leaf.dir.clone(), process: Some(process) });
+        moves.push(Op::JoinCgroup {
+            cgroup: leaf.dir.clone(),
+            process: Some(process),
+        });
     }
     if !moves.is_empty() {
         moves.insert(0, leaf.create());

@@ -36,8 +36,14 @@ impl Chain {
         added: Vec<Box<dyn ResourceHandler>>,
     ) -> Self {
         let digest = ring::digest::digest(&ring::digest::SHA256, daemon);
-        let tag: String = digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
-        let root = config.cgroup_root.clone().unwrap_or_else(|| format!("yarn-sysfs-{tag}").into());
+        let tag: String = digest.as_ref()[..4]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        let root = config
+            .cgroup_root
+            .clone()
+            .unwrap_or_else(|| format!("yarn-sysfs-{tag}").into());
         let hadoop_caps_root = site.is_some_and(|site| site::caps_cpu_of(site, &root));
         let built_in = handlers::built_in(config, digest.as_ref()[0], hadoop_caps_root);
         Self {
@@ -53,8 +59,12 @@ impl Chain {
 
     /// Where the cgroups of a container made from process `newcomer` would go, beside those that `hadoop` made.
     pub fn discover(&self, newcomer: u32, hadoop: &Group) -> Result<Cgroups> {
-        let mut controllers: Vec<_> =
-            self.handlers.iter().flat_map(|handler| handler.controllers()).copied().collect();
+        let mut controllers: Vec<_> = self
+            .handlers
+            .iter()
+            .flat_map(|handler| handler.controllers())
+            .copied()
+            .collect();
         controllers.sort_unstable();
         controllers.dedup();
         Cgroups::discover(&Wanted {
@@ -70,7 +80,9 @@ impl Chain {
     /// Plans everything up to the moment when the process joins. On error no handler holds anything.
     pub(crate) fn start(&self, container: &mut Allocation, cgroups: Cgroups) -> Result<Vec<Op>> {
         let _hooks = lock(&self.hooks);
-        let Cgroups { root, setup: mut ops, .. } = cgroups;
+        let Cgroups {
+            root, setup: mut ops, ..
+        } = cgroups;
         self.check(container, &container.limits)?;
         // The prefix keeps an id such as `tasks` from meeting a control file.
         container.group = root.child(&format!("c-{}", container.id));
@@ -101,9 +113,14 @@ impl Chain {
         self.check(container, &change)?;
         let updated = container.limits.updated(change.clone());
         let before = std::mem::replace(&mut container.limits, updated);
-        container.update = Update { change, effective_before: std::mem::take(&mut container.effective) };
+        container.update = Update {
+            change,
+            effective_before: std::mem::take(&mut container.effective),
+        };
         hadoop::report_limits(container)?;
-        let ops = each(&self.handlers_of(container), |handler| handler.update(container, &before));
+        let ops = each(&self.handlers_of(container), |handler| {
+            handler.update(container, &before)
+        });
         container.update = Update::default();
         ops
     }
@@ -128,7 +145,10 @@ impl Chain {
 
     pub(crate) fn release(&self, container: &Allocation) {
         let _hooks = lock(&self.hooks);
-        self.handlers_of(container).iter().rev().for_each(|handler| handler.release(container));
+        self.handlers_of(container)
+            .iter()
+            .rev()
+            .for_each(|handler| handler.release(container));
     }
 
     /// An added handler may offer a thing to the next start as soon as `post_complete` has planned its removal.
@@ -141,10 +161,21 @@ impl Chain {
         let _hooks = lock(&self.hooks);
         let mut ops = Vec::new();
         if others.is_empty() {
-            let root = Group { cgroups: roots_of(&container.group).collect(), ..Group::default() };
-            ops.extend(self.handlers.iter().rev().flat_map(|handler| handler.teardown(&root)));
+            let root = Group {
+                cgroups: roots_of(&container.group).collect(),
+                ..Group::default()
+            };
+            ops.extend(
+                self.handlers
+                    .iter()
+                    .rev()
+                    .flat_map(|handler| handler.teardown(&root)),
+            );
         }
-        ops.extend(self.unused_roots(container, others).map(|cgroup| Op::PruneCgroup { cgroup }));
+        ops.extend(
+            self.unused_roots(container, others)
+                .map(|cgroup| Op::PruneCgroup { cgroup }),
+        );
         ops
     }
 
@@ -156,22 +187,34 @@ impl Chain {
     fn unused_roots(&self, container: &Allocation, others: &[Group]) -> impl Iterator<Item = PathBuf> {
         let is_ours = |root: &PathBuf| self.owns_root && root.ends_with(&self.root);
         let is_unused = |root: &PathBuf| !others.iter().flat_map(roots_of).any(|used| used.dir == *root);
-        roots_of(&container.group).map(|root| root.dir).filter(is_ours).filter(is_unused)
+        roots_of(&container.group)
+            .map(|root| root.dir)
+            .filter(is_ours)
+            .filter(is_unused)
     }
 
     /// Each controller has one owner, so a handler stands back where Hadoop has its controller.
     fn handlers_of(&self, container: &Allocation) -> Vec<&dyn ResourceHandler> {
         let is_hadoops = |controller: &&str| container.hadoop.find(controller).is_some();
         let handlers = self.handlers.iter().map(Box::as_ref);
-        handlers.filter(|handler| !handler.controllers().iter().any(is_hadoops)).collect()
+        handlers
+            .filter(|handler| !handler.controllers().iter().any(is_hadoops))
+            .collect()
     }
 
     fn check(&self, container: &Allocation, limits: &Limits) -> Result<()> {
         if let Some((name, _)) = limits.unknown.iter().find(|(_, value)| !value.is_null()) {
-            bail!("release {} has no limit named {name:?}", env!("CARGO_PKG_VERSION"));
+            bail!(
+                "release {} has no limit named {name:?}",
+                env!("CARGO_PKG_VERSION")
+            );
         }
         let handlers = self.handlers_of(container);
-        let known: Vec<_> = handlers.iter().flat_map(|handler| handler.custom_limits()).copied().collect();
+        let known: Vec<_> = handlers
+            .iter()
+            .flat_map(|handler| handler.custom_limits())
+            .copied()
+            .collect();
         if let Some(name) = limits.custom.keys().find(|name| !known.contains(&name.as_str())) {
             bail!("no handler enforces a limit named {name:?}; this daemon's added limits are {known:?}");
         }
@@ -241,8 +284,13 @@ mod tests {
         let calls = Arc::new(Mutex::default());
         let added = ["a", "b", "broken", "c"].map(|name| Box::new(Noting(name, calls.clone())) as _);
         let chain = Chain::new(&Config::default(), None, b"", false, added.into());
-        let error = chain.start(&mut Allocation::default(), Cgroups::default()).unwrap_err();
-        assert_eq!(format!("{error:#}"), "cannot enforce the broken limit: out of widgets");
+        let error = chain
+            .start(&mut Allocation::default(), Cgroups::default())
+            .unwrap_err();
+        assert_eq!(
+            format!("{error:#}"),
+            "cannot enforce the broken limit: out of widgets"
+        );
         assert_eq!(*calls.lock().unwrap(), ["start a", "start b", "undo b", "undo a"]);
     }
 }

@@ -6,7 +6,6 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-
 use yarn_sysfs_hadoop::conf::{ConfError, HadoopConf};
 
 use super::site;
@@ -48,7 +47,10 @@ impl Config {
     pub fn resolve(self, hadoop: Option<&HadoopConf>) -> Result<Self> {
         let mut keys = Keys::new(hadoop);
         let resolved = self.fill_from(&mut keys)?;
-        keys.faults.into_iter().next().map_or(Ok(resolved), |fault| Err(fault.into()))
+        keys.faults
+            .into_iter()
+            .next()
+            .map_or(Ok(resolved), |fault| Err(fault.into()))
     }
 
     /// Like [`Self::resolve`], but a bad value in the site files leaves the default. A NodeManager never
@@ -64,7 +66,10 @@ impl Config {
         let mut keys = Keys::new(Some(hadoop));
         // A fault in the table itself stops the daemon, and is reported there.
         let _ = self.clone().fill_from(&mut keys);
-        keys.faults.iter().map(|fault| format!("{fault}; the default is used")).collect()
+        keys.faults
+            .iter()
+            .map(|fault| format!("{fault}; the default is used"))
+            .collect()
     }
 
     fn fill_from(mut self, keys: &mut Keys) -> Result<Self> {
@@ -72,7 +77,13 @@ impl Config {
         let cgroups = "linux-container-executor.cgroups";
         let is_plain = |root: &PathBuf| root.file_name().is_some() && root.iter().all(|name| name != "..");
         let plain = "a cgroup below the top, without \"..\"";
-        keys.fill(&mut self.cgroup_root, "cgroup_root", &format!("{cgroups}.hierarchy"), plain, is_plain)?;
+        keys.fill(
+            &mut self.cgroup_root,
+            "cgroup_root",
+            &format!("{cgroups}.hierarchy"),
+            plain,
+            is_plain,
+        )?;
         if let Some(root) = &mut self.cgroup_root
             && hadoop.is_some_and(|conf| conf.get_trimmed(site::HIERARCHY).as_deref() == root.to_str())
         {
@@ -82,7 +93,10 @@ impl Config {
         keys.flag(&mut self.mount_cgroups, &format!("{cgroups}.mount"));
         keys.flag(&mut self.strict, &format!("{cgroups}.strict-resource-usage"));
         keys.flag(&mut self.detect_hardware, "resource.detect-hardware-capabilities");
-        keys.flag(&mut self.count_logical_processors, "resource.count-logical-processors-as-cores");
+        keys.flag(
+            &mut self.count_logical_processors,
+            "resource.count-logical-processors-as-cores",
+        );
         if self.enforce_yarn_memory.is_none() {
             self.enforce_yarn_memory = hadoop.map(site::kills_for_memory);
         }
@@ -94,12 +108,28 @@ impl Config {
 
         let positive = |n: &u32| *n > 0;
         let cpu = "resource.percentage-physical-cpu-limit";
-        keys.fill(&mut self.cpu_percentage, "cpu_percentage", cpu, "above 0", positive)?;
-        keys.fill(&mut self.node_vcores, "node_vcores", "resource.cpu-vcores", "-1 or above 0", |n| {
-            *n == -1 || *n > 0
-        })?;
+        keys.fill(
+            &mut self.cpu_percentage,
+            "cpu_percentage",
+            cpu,
+            "above 0",
+            positive,
+        )?;
+        keys.fill(
+            &mut self.node_vcores,
+            "node_vcores",
+            "resource.cpu-vcores",
+            "-1 or above 0",
+            |n| *n == -1 || *n > 0,
+        )?;
         let multiplier = "resource.pcores-vcores-multiplier";
-        keys.fill(&mut self.vcores_per_core, "vcores_per_core", multiplier, "above 0", |x| *x > 0.0)?;
+        keys.fill(
+            &mut self.vcores_per_core,
+            "vcores_per_core",
+            multiplier,
+            "above 0",
+            |x| *x > 0.0,
+        )?;
         let soft = "resource.memory.cgroups.soft-limit-percentage";
         let percentage = |x: &f32| (0.0..=100.0).contains(x);
         keys.fill(
@@ -110,12 +140,28 @@ impl Config {
             percentage,
         )?;
         let swappiness = "resource.memory.cgroups.swappiness";
-        keys.fill(&mut self.swappiness, "swappiness", swappiness, "from 0 to 100", |n| *n <= 100)?;
-        keys.fill(&mut self.interface, "interface", "resource.network.interface", "a name", |name| {
-            !name.is_empty()
-        })?;
+        keys.fill(
+            &mut self.swappiness,
+            "swappiness",
+            swappiness,
+            "from 0 to 100",
+            |n| *n <= 100,
+        )?;
+        keys.fill(
+            &mut self.interface,
+            "interface",
+            "resource.network.interface",
+            "a name",
+            |name| !name.is_empty(),
+        )?;
         let total = "resource.network.outbound-bandwidth-mbit";
-        keys.fill(&mut self.outbound_mbit, "outbound_mbit", total, "above 0", positive)?;
+        keys.fill(
+            &mut self.outbound_mbit,
+            "outbound_mbit",
+            total,
+            "above 0",
+            positive,
+        )?;
         let share = "resource.network.outbound-bandwidth-yarn-mbit";
         keys.fill(
             &mut self.outbound_containers_mbit,
@@ -140,7 +186,10 @@ struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     fn new(site: Option<&'a HadoopConf>) -> Self {
-        Self { site, faults: Vec::new() }
+        Self {
+            site,
+            faults: Vec::new(),
+        }
     }
 
     fn flag(&mut self, field: &mut Option<bool>, suffix: &str) {
@@ -158,7 +207,10 @@ impl<'a> Keys<'a> {
         range: &str,
         valid: impl Fn(&T) -> bool,
     ) -> Result<()> {
-        ensure!(field.as_ref().is_none_or(&valid), "[resources] {name} must be {range}");
+        ensure!(
+            field.as_ref().is_none_or(&valid),
+            "[resources] {name} must be {range}"
+        );
         if let (None, Some(site)) = (&field, self.site) {
             let value = site.get_parsed(&key(suffix)).and_then(|value| match &value {
                 Some(value) if !valid(value) => {
@@ -184,7 +236,10 @@ mod tests {
     use super::*;
 
     fn site(suffix: &str, value: &str) -> HadoopConf {
-        let property = format!("<property><name>{}</name><value>{value}</value></property>", key(suffix));
+        let property = format!(
+            "<property><name>{}</name><value>{value}</value></property>",
+            key(suffix)
+        );
         HadoopConf::parse(
             format!("<configuration>\n{property}</configuration>").as_bytes(),
             "yarn-site.xml".as_ref(),
@@ -195,8 +250,14 @@ mod tests {
     #[test]
     fn the_table_wins_over_hadoop() {
         let site = site("resource.percentage-physical-cpu-limit", " 50 ");
-        assert_eq!(Config::default().resolve(Some(&site)).unwrap().cpu_percentage, Some(50));
-        let table = Config { cpu_percentage: Some(80), ..Config::default() };
+        assert_eq!(
+            Config::default().resolve(Some(&site)).unwrap().cpu_percentage,
+            Some(50)
+        );
+        let table = Config {
+            cpu_percentage: Some(80),
+            ..Config::default()
+        };
         assert_eq!(table.resolve(Some(&site)).unwrap().cpu_percentage, Some(80));
     }
 
@@ -205,7 +266,9 @@ mod tests {
         let site = site("resource.memory.cgroups.swappiness", "101");
         let error = Config::default().resolve(Some(&site)).unwrap_err().to_string();
         assert!(
-            ["yarn-site.xml", "2", "swappiness", "0 to 100"].iter().all(|part| error.contains(part)),
+            ["yarn-site.xml", "2", "swappiness", "0 to 100"]
+                .iter()
+                .all(|part| error.contains(part)),
             "{error}"
         );
     }

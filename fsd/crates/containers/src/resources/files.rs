@@ -8,12 +8,19 @@ pub(crate) fn read(path: &Path) -> io::Result<Option<String>> {
     match fs::read(path) {
         Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
         Err(error) if is_absent(&error) => Ok(None),
-        Err(error) => Err(io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))),
+        Err(error) => Err(io::Error::new(
+            error.kind(),
+            format!("cannot read {}: {error}", path.display()),
+        )),
     }
 }
 
 pub(crate) fn words(path: &Path) -> io::Result<Vec<String>> {
-    Ok(read(path)?.iter().flat_map(|text| text.split_whitespace()).map(String::from).collect())
+    Ok(read(path)?
+        .iter()
+        .flat_map(|text| text.split_whitespace())
+        .map(String::from)
+        .collect())
 }
 
 /// `None` also for what the kernel writes in place of a limit: `max` or `-1`.
@@ -31,5 +38,8 @@ pub(crate) fn entries(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
 
 /// A cgroup that goes while it is open gives ENODEV, and a process ESRCH.
 fn is_absent(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV | libc::ESRCH))
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::ENODEV | libc::ESRCH)
+    )
 }

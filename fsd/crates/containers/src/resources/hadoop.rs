@@ -16,7 +16,16 @@ use super::{files, mounts};
 pub const ENFORCED_BY_HADOOP: &str = "enforced_by_hadoop";
 /// What [`report_limits`] reads for each controller.
 const REPORTED: [(&str, &[&str]); 2] = [
-    ("cpu", &["cpus", "cpu_quota_usec", "cpu_period_usec", "cpu_weight", NODE_CPUS]),
+    (
+        "cpu",
+        &[
+            "cpus",
+            "cpu_quota_usec",
+            "cpu_period_usec",
+            "cpu_weight",
+            NODE_CPUS,
+        ],
+    ),
     ("memory", &["memory_bytes", "memory_soft_bytes"]),
 ];
 /// v1 shows "no limit" as a number above this.
@@ -30,15 +39,29 @@ pub(crate) fn cgroups_at(dirs: &[String]) -> Result<Group> {
     }
     let places = mounts::places(std::process::id())?;
     for given in dirs {
-        ensure!(Path::new(given).is_absolute(), "{given:?} is not an absolute path");
-        let dir = Path::new(given).canonicalize().with_context(|| format!("{given:?}"))?;
-        let holders = places.iter().filter(|place| dir.starts_with(&place.mount) && dir.is_dir());
+        ensure!(
+            Path::new(given).is_absolute(),
+            "{given:?} is not an absolute path"
+        );
+        let dir = Path::new(given)
+            .canonicalize()
+            .with_context(|| format!("{given:?}"))?;
+        let holders = places
+            .iter()
+            .filter(|place| dir.starts_with(&place.mount) && dir.is_dir());
         let Some(place) = holders.max_by_key(|place| &place.mount) else {
             bail!("{given:?} is not a directory in a cgroup hierarchy");
         };
-        ensure!(!place.cgroup.starts_with(&dir), "{given:?} holds the daemon, so it is not one container's");
+        ensure!(
+            !place.cgroup.starts_with(&dir),
+            "{given:?} holds the daemon, so it is not one container's"
+        );
         match group.cgroups.iter().find(|other| other.mount == place.mount) {
-            Some(other) => ensure!(other.dir == dir, "{given:?} and {:?} are in one hierarchy", other.dir),
+            Some(other) => ensure!(
+                other.dir == dir,
+                "{given:?} and {:?} are in one hierarchy",
+                other.dir
+            ),
             None => group.cgroups.push(place.cgroup_at(dir)?),
         }
     }
@@ -75,8 +98,13 @@ pub(crate) fn report_limits(container: &mut Allocation) -> io::Result<()> {
     if hadoop.cgroups.is_empty() {
         return Ok(());
     }
-    for (_, names) in REPORTED.iter().filter(|(controller, _)| hadoop.find(controller).is_some()) {
-        container.effective.retain(|name, _| !names.contains(&name.as_str()));
+    for (_, names) in REPORTED
+        .iter()
+        .filter(|(controller, _)| hadoop.find(controller).is_some())
+    {
+        container
+            .effective
+            .retain(|name, _| !names.contains(&name.as_str()));
     }
     if let Some(cgroup) = hadoop.find("cpu") {
         report_cpu(cgroup, container)?;
@@ -84,7 +112,11 @@ pub(crate) fn report_limits(container: &mut Allocation) -> io::Result<()> {
     if let Some(cgroup) = hadoop.find("memory") {
         report_memory(cgroup, container)?;
     }
-    let mut controllers: Vec<_> = hadoop.cgroups.into_iter().flat_map(|cgroup| cgroup.controllers).collect();
+    let mut controllers: Vec<_> = hadoop
+        .cgroups
+        .into_iter()
+        .flat_map(|cgroup| cgroup.controllers)
+        .collect();
     controllers.sort_unstable();
     container.report(ENFORCED_BY_HADOOP, Value::from(controllers));
     Ok(())
@@ -111,7 +143,10 @@ fn report_cpu(cgroup: &Cgroup, container: &mut Allocation) -> io::Result<()> {
 /// v1's soft limit is left out, as it is for the daemon's own cgroups: recent kernels ignore it.
 fn report_memory(cgroup: &Cgroup, container: &mut Allocation) -> io::Result<()> {
     let limits: &[_] = if cgroup.v2 {
-        &[("memory_bytes", "memory.max"), ("memory_soft_bytes", "memory.low")]
+        &[
+            ("memory_bytes", "memory.max"),
+            ("memory_soft_bytes", "memory.low"),
+        ]
     } else {
         &[("memory_bytes", "memory.limit_in_bytes")]
     };

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use yarn_sysfs_client::wire::containers::{ContainerKind, Limits};
 use yarn_sysfs_executor::Op;
+use yarn_sysfs_store::Extra;
 
 use super::Group;
-use yarn_sysfs_base::store::Extra;
 
 /// A container as handlers see it. It is stored, so it outlives the daemon.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use yarn_sysfs_base::mount_table::{self, Mount};
+use yarn_sysfs_executor::mount_table::{self, Mount};
 
 use super::files;
 use super::group::Cgroup;
@@ -27,23 +27,37 @@ impl Place {
         let controllers = if self.is_v2() {
             files::words(&dir.join("cgroup.controllers"))?
         } else {
-            self.controllers.iter().map(|name| name.replace("blkio", "io")).collect()
+            self.controllers
+                .iter()
+                .map(|name| name.replace("blkio", "io"))
+                .collect()
         };
-        Ok(Cgroup { dir, mount: self.mount.clone(), v2: self.is_v2(), controllers })
+        Ok(Cgroup {
+            dir,
+            mount: self.mount.clone(),
+            v2: self.is_v2(),
+            controllers,
+        })
     }
 }
 
 pub(super) fn places(pid: u32) -> io::Result<Vec<Place>> {
     let memberships = fs::read(format!("/proc/{pid}/cgroup"))?;
-    Ok(locate(&String::from_utf8_lossy(&memberships), &mount_table::read()?))
+    Ok(locate(
+        &String::from_utf8_lossy(&memberships),
+        &mount_table::read()?,
+    ))
 }
 
 /// Matches the lines of `/proc/PID/cgroup` with mounts. Controllers that share a hierarchy share a line.
 fn locate(memberships: &str, mounts: &[Mount]) -> Vec<Place> {
     let place = |line: &str| {
         let (names, path) = line.split_once(':')?.1.split_once(':')?;
-        let controllers: Vec<_> =
-            names.split(',').filter(|name| !name.is_empty()).map(String::from).collect();
+        let controllers: Vec<_> = names
+            .split(',')
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
         let serves = |mount: &&Mount| match controllers.first() {
             Some(controller) => mount.fs_type == "cgroup" && mount.super_options.contains(controller),
             None => mount.fs_type == "cgroup2",
@@ -52,7 +66,11 @@ fn locate(memberships: &str, mounts: &[Mount]) -> Vec<Place> {
             .iter()
             .filter(serves)
             .find_map(|mount| Some((&mount.point, Path::new(path).strip_prefix(&mount.root).ok()?)))?;
-        Some(Place { mount: mount.clone(), cgroup: mount.iter().chain(inside).collect(), controllers })
+        Some(Place {
+            mount: mount.clone(),
+            cgroup: mount.iter().chain(inside).collect(),
+            controllers,
+        })
     };
     memberships.lines().filter_map(place).collect()
 }
@@ -66,13 +84,22 @@ mod tests {
     #[test]
     fn a_mount_of_a_subtree_shortens_the_path() {
         let mounts = mount_table::parse(b"30 24 0:26 /docker/a /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
-        assert_eq!(locate("0::/docker/a/b:c\n", &mounts)[0].cgroup, Path::new("/sys/fs/cgroup/b:c"));
+        assert_eq!(
+            locate("0::/docker/a/b:c\n", &mounts)[0].cgroup,
+            Path::new("/sys/fs/cgroup/b:c")
+        );
         assert_eq!(locate("0::/elsewhere\n3:cpu:/\n", &mounts), []);
     }
 
     #[test]
     fn a_line_with_no_root_is_no_mount() {
-        assert_eq!(locate("0::/\n", &mount_table::parse(b"30 24 0:26  /a rw - cgroup2 cgroup2 rw\n")), []);
+        assert_eq!(
+            locate(
+                "0::/\n",
+                &mount_table::parse(b"30 24 0:26  /a rw - cgroup2 cgroup2 rw\n")
+            ),
+            []
+        );
     }
 
     proptest! {

@@ -51,7 +51,9 @@ impl Group {
                     return Ok(());
                 }
             }
-            events.async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut [0; 8])?)).await?;
+            events
+                .async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut [0; 8])?))
+                .await?;
         }
     }
 

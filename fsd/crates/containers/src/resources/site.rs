@@ -15,7 +15,9 @@ pub(super) fn has_linux_executor(site: &HadoopConf) -> bool {
 
 /// Whether the NodeManager sets the CPU quota of the cgroup `root`, whenever it starts.
 pub(super) fn caps_cpu_of(site: &HadoopConf, root: &Path) -> bool {
-    let hierarchy = site.get_trimmed(HIERARCHY).unwrap_or_else(|| DEFAULT_HIERARCHY.into());
+    let hierarchy = site
+        .get_trimmed(HIERARCHY)
+        .unwrap_or_else(|| DEFAULT_HIERARCHY.into());
     let old_handler = site
         .get_trimmed("yarn.nodemanager.linux-container-executor.resources-handler.class")
         .is_some_and(|class| class.ends_with("CgroupsLCEResourcesHandler"));
@@ -27,8 +29,9 @@ pub(super) fn caps_cpu_of(site: &HadoopConf, root: &Path) -> bool {
 pub(super) fn kills_for_memory(site: &HadoopConf) -> bool {
     let interval = |key: &str| site.get_parsed::<i64>(&format!("yarn.nodemanager.{key}.interval-ms"));
     // A value that is no decimal number is no way to write "off".
-    let interval =
-        ["container-monitor", "resource-monitor"].into_iter().find_map(|key| interval(key).ok()?);
+    let interval = ["container-monitor", "resource-monitor"]
+        .into_iter()
+        .find_map(|key| interval(key).ok()?);
     let is_monitored = flag(site, "pmem-check-enabled", true)
         && flag(site, "container-monitor.enabled", true)
         && interval.is_none_or(|interval| interval > 0);
@@ -39,7 +42,8 @@ pub(super) fn kills_for_memory(site: &HadoopConf) -> bool {
 }
 
 fn flag(site: &HadoopConf, suffix: &str, default: bool) -> bool {
-    site.get_switch(&format!("yarn.nodemanager.{suffix}")).unwrap_or(default)
+    site.get_switch(&format!("yarn.nodemanager.{suffix}"))
+        .unwrap_or(default)
 }
 
 #[cfg(test)]
@@ -50,7 +54,10 @@ mod tests {
         let property = |(name, value): &(&str, &str)| {
             format!("<property><name>yarn.nodemanager.{name}</name><value>{value}</value></property>")
         };
-        let text = format!("<configuration>{}</configuration>", String::from_iter(keys.iter().map(property)));
+        let text = format!(
+            "<configuration>{}</configuration>",
+            String::from_iter(keys.iter().map(property))
+        );
         HadoopConf::parse(text.as_bytes(), "yarn-site.xml".as_ref()).unwrap()
     }
 
@@ -67,18 +74,30 @@ mod tests {
         ] {
             assert!(!kills_for_memory(&site(&[off])), "{off:?}");
         }
-        let strict = [("pmem-check-enabled", "false"), ("resource.memory.enabled", "true")];
+        let strict = [
+            ("pmem-check-enabled", "false"),
+            ("resource.memory.enabled", "true"),
+        ];
         assert!(kills_for_memory(&site(&strict)));
     }
 
     #[test]
     fn only_the_linux_executor_caps_its_own_hierarchy() {
-        let executor =
-            ("container-executor.class", "io.github.yarnsysfs.nodemanager.SysfsLinuxContainerExecutor");
+        let executor = (
+            "container-executor.class",
+            "io.github.yarnsysfs.nodemanager.SysfsLinuxContainerExecutor",
+        );
         let cpu = ("resource.cpu.enabled", "true");
         let caps = |keys: &[_], root: &str| caps_cpu_of(&site(keys), root.as_ref());
         assert!(caps(&[executor, cpu], "/hadoop-yarn"));
-        assert!(caps(&[executor, cpu, ("linux-container-executor.cgroups.hierarchy", "yarn/")], "/yarn"));
+        assert!(caps(
+            &[
+                executor,
+                cpu,
+                ("linux-container-executor.cgroups.hierarchy", "yarn/")
+            ],
+            "/yarn"
+        ));
         assert!(!caps(&[executor, cpu], "/yarn-sysfs"));
         assert!(!caps(&[executor], "/hadoop-yarn") && !caps(&[cpu], "/hadoop-yarn"));
     }

@@ -19,7 +19,9 @@ impl Group {
         };
         usage.cpu_usec = match self.find("cpuacct") {
             Some(cgroup) => number(cgroup, "cpuacct.usage").map(|nanoseconds| nanoseconds / 1000),
-            None => self.unified().and_then(|cgroup| keyed(&cpu_stat(cgroup), "usage_usec")),
+            None => self
+                .unified()
+                .and_then(|cgroup| keyed(&cpu_stat(cgroup), "usage_usec")),
         };
         if let Some(stat) = self.find("cpu").map(cpu_stat) {
             usage.cpu_throttled_periods = keyed(&stat, "nr_throttled");
@@ -27,34 +29,67 @@ impl Group {
                 keyed(&stat, "throttled_usec").or(keyed(&stat, "throttled_time").map(|ns| ns / 1000));
         }
         if let Some(cgroup) = self.find("memory") {
-            usage.memory_bytes =
-                number(cgroup, if cgroup.v2 { "memory.current" } else { "memory.usage_in_bytes" });
-            usage.memory_peak_bytes =
-                number(cgroup, if cgroup.v2 { "memory.peak" } else { "memory.max_usage_in_bytes" });
+            usage.memory_bytes = number(
+                cgroup,
+                if cgroup.v2 {
+                    "memory.current"
+                } else {
+                    "memory.usage_in_bytes"
+                },
+            );
+            usage.memory_peak_bytes = number(
+                cgroup,
+                if cgroup.v2 {
+                    "memory.peak"
+                } else {
+                    "memory.max_usage_in_bytes"
+                },
+            );
         }
         if let Some(cgroup) = self.find("pids") {
             let pids = PidController::new(cgroup.dir.clone(), PathBuf::new(), cgroup.v2);
             (usage.pids, usage.forks_refused) = (pids.get_pid_current().ok(), pids.get_pid_events().ok());
         }
         if let Some(cgroup) = self.find("io") {
-            [usage.io_read_bytes, usage.io_write_bytes, usage.io_reads, usage.io_writes] = io_totals(cgroup);
+            [
+                usage.io_read_bytes,
+                usage.io_write_bytes,
+                usage.io_reads,
+                usage.io_writes,
+            ] = io_totals(cgroup);
         }
         usage
     }
 
     pub(crate) fn oom_kills(&self) -> Option<u64> {
         let cgroup = self.find("memory")?;
-        keyed(&read(cgroup, if cgroup.v2 { "memory.events" } else { "memory.oom_control" })?, "oom_kill")
+        keyed(
+            &read(
+                cgroup,
+                if cgroup.v2 {
+                    "memory.events"
+                } else {
+                    "memory.oom_control"
+                },
+            )?,
+            "oom_kill",
+        )
     }
 }
 
 /// The content of `usage.json`, from a [`Group`] in JSON. Runs in the FUSE server.
 pub fn sample_usage(recipe: &[u8]) -> bytes::Bytes {
-    yarn_sysfs_base::json(&serde_json::from_slice::<Group>(recipe).unwrap_or_default().usage())
+    yarn_sysfs_base::json(
+        &serde_json::from_slice::<Group>(recipe)
+            .unwrap_or_default()
+            .usage(),
+    )
 }
 
 fn cpu_stat(cgroup: &Cgroup) -> String {
-    CpuController::new(cgroup.dir.clone(), PathBuf::new(), cgroup.v2).cpu().stat
+    CpuController::new(cgroup.dir.clone(), PathBuf::new(), cgroup.v2)
+        .cpu()
+        .stat
 }
 
 /// The memory and I/O readers of cgroups-rs give 0 for what they cannot read, so those files are read here.
@@ -65,8 +100,13 @@ fn io_totals(cgroup: &Cgroup) -> [Option<u64>; 4] {
     }
     let bytes = read(cgroup, "blkio.throttle.io_service_bytes_recursive");
     let requests = read(cgroup, "blkio.throttle.io_serviced_recursive");
-    [(&bytes, "Read"), (&bytes, "Write"), (&requests, "Read"), (&requests, "Write")]
-        .map(|(stat, key)| Some(sum_after(stat.as_ref()?, key)))
+    [
+        (&bytes, "Read"),
+        (&bytes, "Write"),
+        (&requests, "Read"),
+        (&requests, "Write"),
+    ]
+    .map(|(stat, key)| Some(sum_after(stat.as_ref()?, key)))
 }
 
 fn read(cgroup: &Cgroup, file: &str) -> Option<String> {
@@ -78,14 +118,17 @@ fn number(cgroup: &Cgroup, file: &str) -> Option<u64> {
 }
 
 fn keyed(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
 /// Adds up the numbers that follow the word `key`: there is one for each disk.
 fn sum_after(text: &str, key: &str) -> u64 {
     let words = || text.split_whitespace();
     let numbers = words().zip(words().skip(1)).filter(|(word, _)| *word == key);
-    numbers.filter_map(|(_, number)| number.parse().ok()).fold(0, u64::saturating_add)
+    numbers
+        .filter_map(|(_, number)| number.parse().ok())
+        .fold(0, u64::saturating_add)
 }
 
 #[cfg(test)]
@@ -94,7 +137,13 @@ mod tests {
 
     #[test]
     fn keys_match_whole_words() {
-        assert_eq!(keyed("oom_kill_disable 0\nunder_oom 0\noom_kill 3\n", "oom_kill"), Some(3));
-        assert_eq!(sum_after("8:0 Read 5\n8:0 Write 7\n8:16 Read 6\nTotal 18\n", "Read"), 11);
+        assert_eq!(
+            keyed("oom_kill_disable 0\nunder_oom 0\noom_kill 3\n", "oom_kill"),
+            Some(3)
+        );
+        assert_eq!(
+            sum_after("8:0 Read 5\n8:0 Write 7\n8:16 Read 6\nTotal 18\n", "Read"),
+            11
+        );
     }
 }

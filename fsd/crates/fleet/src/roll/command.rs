@@ -10,7 +10,10 @@ use tokio::process::{Child, Command};
 use crate::nodes::Node;
 
 pub(super) fn words(command: &[String], node: &Node) -> Vec<String> {
-    command.iter().map(|word| word.replace("{host}", &node.host)).collect()
+    command
+        .iter()
+        .map(|word| word.replace("{host}", &node.host))
+        .collect()
 }
 
 /// Gets TERM if the roll stops waiting for it.
@@ -33,10 +36,21 @@ pub(super) async fn run(command: &[String], node: &Node, timeout: Duration) -> R
         .stdin(Stdio::null())
         .env("YARN_SYSFS_HOST", &node.host)
         .env("YARN_SYSFS_RACK", &node.rack);
-    let mut running = Running(command.spawn().with_context(|| format!("cannot run {program:?}"))?);
-    let late =
-        || format!("the command has not ended after {}, and gets TERM", humantime::format_duration(timeout));
-    let status = tokio::time::timeout(timeout, running.0.wait()).await.ok().with_context(late)??;
+    let mut running = Running(
+        command
+            .spawn()
+            .with_context(|| format!("cannot run {program:?}"))?,
+    );
+    let late = || {
+        format!(
+            "the command has not ended after {}, and gets TERM",
+            humantime::format_duration(timeout)
+        )
+    };
+    let status = tokio::time::timeout(timeout, running.0.wait())
+        .await
+        .ok()
+        .with_context(late)??;
     ensure!(status.success(), "the command failed ({status})");
     Ok(())
 }

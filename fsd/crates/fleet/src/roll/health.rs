@@ -14,7 +14,10 @@ use crate::nodes::Node;
 const FRESH_REQUESTS: u64 = 3;
 
 fn node_manager(summary: &NodeSummary) -> Option<&SourceStatus> {
-    summary.status.sources().find(|source| source.name == "node_manager")
+    summary
+        .status
+        .sources()
+        .find(|source| source.name == "node_manager")
 }
 
 /// What a node had before the roll first touched it.
@@ -28,7 +31,10 @@ pub(super) struct Baseline {
 impl Baseline {
     pub fn of(summary: &NodeSummary) -> Self {
         let aux = &summary.status.aux_services;
-        let running = aux.services.iter().filter(|service| service.state == AuxServiceState::Running);
+        let running = aux
+            .services
+            .iter()
+            .filter(|service| service.state == AuxServiceState::Running);
         Self {
             services: running.map(|service| service.name.clone()).collect(),
             relay_error: aux.relay_error.clone(),
@@ -45,7 +51,10 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
         return Some("its daemon does not follow YARN".into());
     };
     if !source.ok {
-        return Some(format!("its NodeManager: {}", source.error.as_deref().unwrap_or("no answer yet")));
+        return Some(format!(
+            "its NodeManager: {}",
+            source.error.as_deref().unwrap_or("no answer yet")
+        ));
     }
     // The ResourceManager lists a NodeManager that died as running for ten minutes, with its last health check.
     let is_current = |node: &&Node| {
@@ -56,20 +65,33 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
         return Some("its NodeManager has not registered with the ResourceManager".into());
     };
     let aux = &summary.status.aux_services;
-    let down = aux.services.iter().find_map(|service| match (&service.error, service.state) {
-        (Some(error), _) => Some(format!("service {}: {error}", service.name)),
-        (None, AuxServiceState::Running | AuxServiceState::Draining) => None,
-        (None, state) => Some(format!("service {} is {state}", service.name)),
-    });
+    let down = aux
+        .services
+        .iter()
+        .find_map(|service| match (&service.error, service.state) {
+            (Some(error), _) => Some(format!("service {}: {error}", service.name)),
+            (None, AuxServiceState::Running | AuxServiceState::Draining) => None,
+            (None, state) => Some(format!("service {} is {state}", service.name)),
+        });
     // A site that keeps the NodeManager's manifest off has this error for good.
-    let relay_error = aux.relay_error.as_ref().filter(|_| aux.relay_error != before.relay_error);
+    let relay_error = aux
+        .relay_error
+        .as_ref()
+        .filter(|_| aux.relay_error != before.relay_error);
     let wanted = summary.wanted_versions.iter().flat_map(|wanted| wanted.keys());
-    let missing =
-        before.services.iter().chain(wanted).find(|name| !aux.services.iter().any(|it| it.name == **name));
+    let missing = before
+        .services
+        .iter()
+        .chain(wanted)
+        .find(|name| !aux.services.iter().any(|it| it.name == **name));
     node.yarn_problem()
         .or(down)
         .or(missing.map(|name| format!("service {name} is missing")))
-        .or(aux.manifest.error.as_ref().map(|error| format!("manifest: {error}")))
+        .or(aux
+            .manifest
+            .error
+            .as_ref()
+            .map(|error| format!("manifest: {error}")))
         .or(relay_error.map(|error| format!("relays: {error}")))
 }
 
@@ -82,7 +104,11 @@ pub(super) struct HealthyPeriod {
 
 impl HealthyPeriod {
     pub fn starting_with(summary: &NodeSummary) -> Self {
-        Self { since: Instant::now(), processes: processes(summary), first_request: requests(summary) }
+        Self {
+            since: Instant::now(),
+            processes: processes(summary),
+            first_request: requests(summary),
+        }
     }
 
     pub fn is_continued_by(&self, summary: &NodeSummary) -> bool {
@@ -100,7 +126,19 @@ fn requests(summary: &NodeSummary) -> u64 {
 }
 
 fn processes(summary: &NodeSummary) -> Vec<Option<u64>> {
-    let daemon = summary.status.processes.iter().map(|process| Some(process.pid.into()));
-    let services = summary.status.aux_services.services.iter().map(|service| service.started_at);
-    daemon.chain(services).chain([summary.node_manager_started_at]).collect()
+    let daemon = summary
+        .status
+        .processes
+        .iter()
+        .map(|process| Some(process.pid.into()));
+    let services = summary
+        .status
+        .aux_services
+        .services
+        .iter()
+        .map(|service| service.started_at);
+    daemon
+        .chain(services)
+        .chain([summary.node_manager_started_at])
+        .collect()
 }

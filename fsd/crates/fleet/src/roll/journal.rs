@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::store::Extra;
 use yarn_sysfs_base::{atomic_file, json};
 use yarn_sysfs_client::text;
-use yarn_sysfs_hadoop::http::parse_json;
+use yarn_sysfs_net::http::parse_json;
+use yarn_sysfs_store::Extra;
 
 use super::health::Baseline;
 use super::options::{IfUnfinished, Options};
@@ -50,7 +50,10 @@ impl Journal {
     pub fn open(options: &Options) -> Result<Self> {
         let path = &options.state_file;
         let named = || format!("the roll's state {}", path.display());
-        let lock = (!options.dry_run).then(|| lock(path)).transpose().with_context(named)?;
+        let lock = (!options.dry_run)
+            .then(|| lock(path))
+            .transpose()
+            .with_context(named)?;
         let mut state = read(path).with_context(named)?;
         match options.if_unfinished {
             IfUnfinished::Restart => {
@@ -68,7 +71,11 @@ impl Journal {
             _ => {}
         }
         (state.format, state.command) = (FORMAT, options.command.clone());
-        Ok(Self { state, path: path.clone(), _lock: lock })
+        Ok(Self {
+            state,
+            path: path.clone(),
+            _lock: lock,
+        })
     }
 
     pub fn record<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
@@ -105,6 +112,10 @@ fn read(path: &Path) -> Result<State> {
     let state: State = parse_json(text::decode(&bytes)?.as_bytes()).map_err(|cause| {
         anyhow::anyhow!("{cause}; `cluster status` shows the drains, so remove it to start again")
     })?;
-    ensure!(state.format <= FORMAT, "it has format {}, and this release reads {FORMAT}", state.format);
+    ensure!(
+        state.format <= FORMAT,
+        "it has format {}, and this release reads {FORMAT}",
+        state.format
+    );
     Ok(state)
 }

@@ -15,14 +15,26 @@ use super::{command, health, plan};
 use crate::nodes::{Fleet, Node};
 use crate::survey::{Answer, Limits};
 
-const SURVEY: Limits = Limits { at_once: 256, timeout: ANSWER_TIMEOUT };
+const SURVEY: Limits = Limits {
+    at_once: 256,
+    timeout: ANSWER_TIMEOUT,
+};
 
 /// `say` gets a line for each step.
 pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Result<()> {
     let journal = Journal::open(options)?.into();
-    let steps = Steps { fleet, options, journal, say, listed: Default::default() };
-    let [mut interrupt, mut terminate, mut hangup] =
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let steps = Steps {
+        fleet,
+        options,
+        journal,
+        say,
+        listed: Default::default(),
+    };
+    let [mut interrupt, mut terminate, mut hangup] = [
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    ];
     let outcome = tokio::select! {
         biased;
         _ = interrupt.recv() => Err(anyhow!("interrupted")),
@@ -37,7 +49,12 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
         false => format!("Left drained: {}.", list(&state.drained)),
     };
     let not_empty = &state.drained - &state.emptied;
-    if options.drain.as_ref().is_some_and(|drain| drain.deadline.is_some()) && !not_empty.is_empty() {
+    if options
+        .drain
+        .as_ref()
+        .is_some_and(|drain| drain.deadline.is_some())
+        && !not_empty.is_empty()
+    {
         left += &format!(
             "\nThe drain's deadline will still stop containers on {}; `yarn-sysfs undrain` there calls it off.",
             list(&not_empty)
@@ -50,7 +67,11 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
         Err(error) => bail!(
             "the roll has stopped: {error:#}\nNodes done: {}. Unfinished: {}. {left}\nRun it again to go on from there.",
             state.done.len(),
-            if state.begun.is_empty() { "none".into() } else { list(&state.begun_hosts()) },
+            if state.begun.is_empty() {
+                "none".into()
+            } else {
+                list(&state.begun_hosts())
+            },
         ),
         Ok(()) if state.drained.is_empty() => Ok(()),
         Ok(()) => {
@@ -61,31 +82,58 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
 }
 
 async fn run(steps: &Steps<'_>) -> Result<()> {
-    let Steps { fleet, options, journal, say, .. } = steps;
+    let Steps {
+        fleet,
+        options,
+        journal,
+        say,
+        ..
+    } = steps;
     let nodes = fleet.nodes().await?;
     let total = nodes.len();
-    let (mut done, to_do): (Vec<_>, Vec<_>) =
-        nodes.into_iter().partition(|node| journal.borrow().state.done.contains(&node.host));
+    let (mut done, to_do): (Vec<_>, Vec<_>) = nodes
+        .into_iter()
+        .partition(|node| journal.borrow().state.done.contains(&node.host));
     // Their command may have run long ago, for another release. Leaving out the last, failed node does end a roll.
     ensure!(
         !to_do.is_empty() || !journal.borrow().state.begun.is_empty(),
         "an unfinished roll has done all of these nodes; add --restart to roll them again"
     );
     if !done.is_empty() {
-        say(format!("going on with an unfinished roll: {} of {total} nodes are done", done.len()));
+        say(format!(
+            "going on with an unfinished roll: {} of {total} nodes are done",
+            done.len()
+        ));
     }
-    let batches = plan::batches(to_do.clone(), &journal.borrow().state.begun_hosts(), options.batch);
+    let batches = plan::batches(
+        to_do.clone(),
+        &journal.borrow().state.begun_hosts(),
+        options.batch,
+    );
     let heading = |number: usize, batch: &[Node]| {
         let hosts: Vec<_> = batch.iter().map(|node| node.host.as_str()).collect();
-        format!("batch {} of {}, rack {}: {}", number + 1, batches.len(), batch[0].rack, hosts.join(", "))
+        format!(
+            "batch {} of {}, rack {}: {}",
+            number + 1,
+            batches.len(),
+            batch[0].rack,
+            hosts.join(", ")
+        )
     };
     if options.dry_run {
         for (number, batch) in batches.iter().enumerate() {
             say(heading(number, batch));
-            let verb = if options.drain.is_some() { "drain, and run" } else { "run" };
-            batch
-                .iter()
-                .for_each(|node| say(format!("  would {verb} {:?}", command::words(&options.command, node))));
+            let verb = if options.drain.is_some() {
+                "drain, and run"
+            } else {
+                "run"
+            };
+            batch.iter().for_each(|node| {
+                say(format!(
+                    "  would {verb} {:?}",
+                    command::words(&options.command, node)
+                ))
+            });
         }
     }
     check_before_start(steps, to_do).await?;
@@ -94,7 +142,11 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
     }
     for (number, batch) in batches.iter().enumerate() {
         check_still_healthy(steps, &done).await?;
-        say(format!("[{} of {total} done] {}", done.len(), heading(number, batch)));
+        say(format!(
+            "[{} of {total} done] {}",
+            done.len(),
+            heading(number, batch)
+        ));
         // The others of a batch finish even if one fails, so that few are left half done.
         let outcomes = join_all(batch.iter().map(|node| steps.roll_node(node))).await;
         let failures = batch
@@ -106,7 +158,9 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         done.extend(batch.iter().cloned());
     }
     if !fleet.selection.only.is_empty() && is_part_of_unfinished_roll(steps, &done).await? {
-        say(format!("[{total} of {total} done] a roll of more nodes is unfinished; run it again to go on"));
+        say(format!(
+            "[{total} of {total} done] a roll of more nodes is unfinished; run it again to go on"
+        ));
         return Ok(());
     }
     journal.borrow_mut().finish()?;
@@ -118,8 +172,13 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
 async fn is_part_of_unfinished_roll(steps: &Steps<'_>, chosen: &[Node]) -> Result<bool> {
     let listed = steps.listed().await?;
     let state = &steps.journal.borrow().state;
-    let has_others = state.done.iter().any(|host| chosen.iter().all(|node| node.host != *host));
-    let has_more = listed.iter().any(|node| node.is_running() && !state.done.contains(&node.host));
+    let has_others = state
+        .done
+        .iter()
+        .any(|host| chosen.iter().all(|node| node.host != *host));
+    let has_more = listed
+        .iter()
+        .any(|node| node.is_running() && !state.done.contains(&node.host));
     Ok(!state.begun.is_empty() || (has_others && has_more))
 }
 
@@ -128,7 +187,13 @@ async fn check_before_start(steps: &Steps<'_>, nodes: Vec<Node>) -> Result<()> {
     let listed = steps.listed().await?;
     let drain = steps.options.drain.as_ref();
     let mut obstacles = Vec::new();
-    for Answer { node, daemon, error, refuses_token } in steps.fleet.summaries(nodes, SURVEY).await {
+    for Answer {
+        node,
+        daemon,
+        error,
+        refuses_token,
+    } in steps.fleet.summaries(nodes, SURVEY).await
+    {
         let host = &node.host;
         let is_begun = steps.journal.borrow().state.begun.contains_key(host);
         // The operator's command may well hand the name to a shell.
@@ -170,11 +235,15 @@ async fn check_still_healthy(steps: &Steps<'_>, done: &[Node]) -> Result<()> {
             Err(error) => return Ok(Some(format!("{error:#}"))),
         };
         let answers = steps.fleet.summaries(done.to_vec(), SURVEY).await;
-        Ok(answers.into_iter().find_map(|Answer { node, daemon, error, .. }| {
-            let fault =
-                error.or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &Baseline::of(&now))))?;
-            Some(format!("{}, which was done: {fault}", node.host))
-        }))
+        Ok(answers.into_iter().find_map(
+            |Answer {
+                 node, daemon, error, ..
+             }| {
+                let fault = error
+                    .or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &Baseline::of(&now))))?;
+                Some(format!("{}, which was done: {fault}", node.host))
+            },
+        ))
     };
     steps.poll("earlier nodes", "healthy", probe).await
 }

@@ -48,7 +48,9 @@ impl Steps<'_> {
         command::run(&self.options.command, node, self.options.timeout).await?;
         // A list from before the command proves nothing.
         self.listed.lock().await.take();
-        let after = self.wait_until_healthy(host, &baseline.unwrap_or_default()).await?;
+        let after = self
+            .wait_until_healthy(host, &baseline.unwrap_or_default())
+            .await?;
         if self.is_ours_to_undrain(host) {
             self.undrain(host).await?;
         } else if after.status.node.state == NodeState::Draining {
@@ -60,14 +62,21 @@ impl Steps<'_> {
             state.done.insert(host.clone());
         })?;
         let hadoop = after.status.yarn.and_then(|yarn| yarn.hadoop_version);
-        let hadoop = hadoop.map(|version| format!(" and Hadoop {version}")).unwrap_or_default();
-        (self.say)(format!("{host}: done, with release {}{hadoop}", after.status.release));
+        let hadoop = hadoop
+            .map(|version| format!(" and Hadoop {version}"))
+            .unwrap_or_default();
+        (self.say)(format!(
+            "{host}: done, with release {}{hadoop}",
+            after.status.release
+        ));
         Ok(())
     }
 
     async fn drain(&self, node: &Node, options: &DrainOptions, before: &Result<NodeSummary>) -> Result<()> {
         let (host, daemons) = (&node.host, &self.fleet.daemons);
-        let is_new = before.as_ref().is_ok_and(|before| before.status.node.state != NodeState::Draining);
+        let is_new = before
+            .as_ref()
+            .is_ok_and(|before| before.status.node.state != NodeState::Draining);
         // The last run's command may have broken the daemon or the NodeManager, and this run's may be the cure.
         let was_emptied = self.journal.borrow().state.emptied.contains(host);
         if was_emptied && !is_new && self.is_empty_for_yarn(host).await? {
@@ -90,25 +99,35 @@ impl Steps<'_> {
             }
             return Err(error.context("cannot drain it"));
         }
-        self.poll(host, "empty", async || match answer(daemons.drain_report(host)).await {
-            Ok(report) if !report.status.draining => bail!("somebody ended its drain"),
-            Ok(report) => Ok(left_to_drain(&report, options)),
-            Err(error) => Ok(Some(format!("{error:#}"))),
+        self.poll(host, "empty", async || {
+            match answer(daemons.drain_report(host)).await {
+                Ok(report) if !report.status.draining => bail!("somebody ended its drain"),
+                Ok(report) => Ok(left_to_drain(&report, options)),
+                Err(error) => Ok(Some(format!("{error:#}"))),
+            }
         })
         .await?;
         self.record(|state| state.emptied.insert(host.clone()))
     }
 
     async fn is_empty_for_yarn(&self, host: &str) -> Result<bool> {
-        Ok(self.listed().await?.iter().all(|node| node.host != host || node.yarn_containers == 0))
+        Ok(self
+            .listed()
+            .await?
+            .iter()
+            .all(|node| node.host != host || node.yarn_containers == 0))
     }
 
     async fn wait_until_healthy(&self, host: &str, before: &Baseline) -> Result<NodeSummary> {
         let (mut period, mut last) = (None::<HealthyPeriod>, NodeSummary::default());
         self.poll(host, "healthy", async || {
             let earlier = period.take();
-            let looked =
-                async { anyhow::Ok((answer(self.fleet.daemons.summary(host)).await?, self.listed().await?)) };
+            let looked = async {
+                anyhow::Ok((
+                    answer(self.fleet.daemons.summary(host)).await?,
+                    self.listed().await?,
+                ))
+            };
             let (summary, listed) = match looked.await {
                 Ok(looked) => looked,
                 Err(error) => return Ok(Some(format!("{error:#}"))),
@@ -127,12 +146,16 @@ impl Steps<'_> {
     }
 
     async fn undrain(&self, host: &str) -> Result<()> {
-        self.poll(host, "undrained", async || match answer(self.fleet.daemons.undrain(host)).await {
-            Ok(report) if report.yarn_answered == Some(false) => Ok(Some("YARN has not confirmed it".into())),
-            // The first release has only the warning to say so.
-            Ok(report) if report.yarn_answered.is_none() => Ok(report.status.warning),
-            Ok(_) => Ok(None),
-            Err(error) => Ok(Some(format!("{error:#}"))),
+        self.poll(host, "undrained", async || {
+            match answer(self.fleet.daemons.undrain(host)).await {
+                Ok(report) if report.yarn_answered == Some(false) => {
+                    Ok(Some("YARN has not confirmed it".into()))
+                }
+                // The first release has only the warning to say so.
+                Ok(report) if report.yarn_answered.is_none() => Ok(report.status.warning),
+                Ok(_) => Ok(None),
+                Err(error) => Ok(Some(format!("{error:#}"))),
+            }
         })
         .await?;
         self.record(|state| state.drained.remove(host))
@@ -148,7 +171,10 @@ impl Steps<'_> {
         let (deadline, mut shown) = (Instant::now() + self.options.timeout, None);
         while let Some(reason) = probe().await? {
             if Instant::now() >= deadline {
-                bail!("not {goal} after {}: {reason}", humantime::format_duration(self.options.timeout));
+                bail!(
+                    "not {goal} after {}: {reason}",
+                    humantime::format_duration(self.options.timeout)
+                );
             }
             if shown.as_ref() != Some(&reason) {
                 (self.say)(format!("{subject}: waiting until {goal}: {reason}"));
@@ -163,7 +189,10 @@ impl Steps<'_> {
         let mut cached = self.listed.lock().await;
         match &*cached {
             Some((at, nodes)) if at.elapsed() < LIST_LIFE => Ok(nodes.clone()),
-            _ => Ok(cached.insert((Instant::now(), self.fleet.listed().await?.into())).1.clone()),
+            _ => Ok(cached
+                .insert((Instant::now(), self.fleet.listed().await?.into()))
+                .1
+                .clone()),
         }
     }
 
@@ -177,15 +206,25 @@ impl Steps<'_> {
 }
 
 async fn answer<T>(request: impl Future<Output = Result<T, AskError>>) -> Result<T> {
-    Ok(timeout(ANSWER_TIMEOUT, request).await.ok().context("its daemon does not answer")??)
+    Ok(timeout(ANSWER_TIMEOUT, request)
+        .await
+        .ok()
+        .context("its daemon does not answer")??)
 }
 
 fn left_to_drain(report: &DrainReport, options: &DrainOptions) -> Pending {
     let status = &report.status;
     if !status.empty {
-        let count = status.remaining.len().max(status.yarn_containers.unwrap_or(0) as usize);
-        let remarks: String =
-            status.warning.iter().chain(&report.notices).map(|it| format!("; {it}")).collect();
+        let count = status
+            .remaining
+            .len()
+            .max(status.yarn_containers.unwrap_or(0) as usize);
+        let remarks: String = status
+            .warning
+            .iter()
+            .chain(&report.notices)
+            .map(|it| format!("; {it}"))
+            .collect();
         return Some(format!("containers left: {count}{remarks}"));
     }
     match report.application_count {

@@ -18,23 +18,44 @@ pub(super) struct XmlFile {
 
 impl XmlFile {
     pub fn new(bytes: &[u8], source: &Source, fetcher: &mut Fetcher) -> Result<Self, ConfError> {
-        let invalid = |line, cause| ConfError::Invalid { place: Place { file: source.name(), line }, cause };
-        let encoding::Decoded { mut text, unreadable_line } =
-            encoding::decode(bytes).map_err(|(line, cause)| invalid(line, cause))?;
+        let invalid = |line, cause| ConfError::Invalid {
+            place: Place {
+                file: source.name(),
+                line,
+            },
+            cause,
+        };
+        let encoding::Decoded {
+            mut text,
+            unreadable_line,
+        } = encoding::decode(bytes).map_err(|(line, cause)| invalid(line, cause))?;
         let mut dtd = Dtd::default();
         if let Some(start) = dtd::find(&text) {
-            let failed =
-                |cause| invalid(line_at(&text, start), format!("cannot read the document type: {cause}"));
+            let failed = |cause| {
+                invalid(
+                    line_at(&text, start),
+                    format!("cannot read the document type: {cause}"),
+                )
+            };
             let rest;
             (dtd, rest) = dtd::read(&text[start..], source, fetcher).map_err(failed)?;
             let line_feeds = line_feeds(&text[start..text.len() - rest.len()]);
-            let entities: String =
-                dtd.entities.iter().map(|(name, text)| declare_entity(name, text)).collect();
+            let entities: String = dtd
+                .entities
+                .iter()
+                .map(|(name, text)| declare_entity(name, text))
+                .collect();
             let rest = with_default_namespaces(rest, &dtd);
             text = format!("{}<!DOCTYPE d [{entities}]>{line_feeds}{rest}", &text[..start]);
         }
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        Ok(Self { source: source.clone(), text, line_starts, dtd, unreadable_line })
+        Ok(Self {
+            source: source.clone(),
+            text,
+            line_starts,
+            dtd,
+            unreadable_line,
+        })
     }
 
     /// Gives the root element to `read`.
@@ -42,8 +63,11 @@ impl XmlFile {
         let entity = |_: Option<&str>, name: &str| {
             Ok(self.dtd.entities.get(name).and_then(|text| text.as_deref().ok()))
         };
-        let options =
-            ParsingOptions { allow_dtd: true, entity_resolver: Some(&entity), ..ParsingOptions::default() };
+        let options = ParsingOptions {
+            allow_dtd: true,
+            entity_resolver: Some(&entity),
+            ..ParsingOptions::default()
+        };
         let document =
             Document::parse_with_options(&self.text, options).map_err(|error| self.explain(error))?;
         read(document.root_element())
@@ -53,20 +77,27 @@ impl XmlFile {
         use roxmltree::Error::{NoRootNode, UnclosedRootNode, UnexpectedEndOfStream, UnknownEntityReference};
         let (line, cause) = match &error {
             NoRootNode => (1, "it holds no <configuration> element".into()),
-            UnclosedRootNode | UnexpectedEndOfStream => {
-                (line_at(&self.text, self.text.trim_end().len()), "it ends before </configuration>".into())
-            }
+            UnclosedRootNode | UnexpectedEndOfStream => (
+                line_at(&self.text, self.text.trim_end().len()),
+                "it ends before </configuration>".into(),
+            ),
             UnknownEntityReference(name, at) => match self.dtd.entities.get(name) {
                 Some(Err(why)) => (at.row, format!("&{name}; cannot be used: {why}")),
                 _ => (at.row, error.to_string()),
             },
             _ => (error.pos().row, error.to_string()),
         };
-        ConfError::Invalid { place: self.at_line(line), cause: format!("malformed XML: {cause}") }
+        ConfError::Invalid {
+            place: self.at_line(line),
+            cause: format!("malformed XML: {cause}"),
+        }
     }
 
     pub fn at_line(&self, line: u32) -> Place {
-        Place { file: self.source.name(), line }
+        Place {
+            file: self.source.name(),
+            line,
+        }
     }
 
     /// An element that came from an entity is placed at the element which holds the reference.
@@ -75,15 +106,24 @@ impl XmlFile {
             let written = self.text.get(node.range()).unwrap_or_default();
             written.starts_with('<') && written.ends_with('>') && written.contains(node.tag_name().name())
         };
-        let offset = element.ancestors().find(is_in_text).map_or(0, |node| node.range().start);
+        let offset = element
+            .ancestors()
+            .find(is_in_text)
+            .map_or(0, |node| node.range().start);
         self.at_line(1 + self.line_starts.partition_point(|start| *start <= offset) as u32)
     }
 
     /// Hadoop ignores namespaces, and takes the last attribute of a name.
     pub fn attribute<'a>(&'a self, element: Node<'a, '_>, name: &str) -> Option<&'a str> {
         let written = element.attributes().rfind(|attribute| attribute.name() == name);
-        let default = || self.dtd.defaults.get(&(element.tag_name().name().into(), name.into()));
-        written.map(|attribute| attribute.value()).or_else(|| default().map(String::as_str))
+        let default = || {
+            self.dtd
+                .defaults
+                .get(&(element.tag_name().name().into(), name.into()))
+        };
+        written
+            .map(|attribute| attribute.value())
+            .or_else(|| default().map(String::as_str))
     }
 }
 
@@ -91,7 +131,10 @@ impl XmlFile {
 fn declare_entity(name: &str, text: &Result<String, String>) -> String {
     match text {
         Ok(text) if !text.contains('<') => {
-            format!("<!ENTITY {name} '{}'>", text.replace('\'', "&#39;").replace('\n', "&#10;"))
+            format!(
+                "<!ENTITY {name} '{}'>",
+                text.replace('\'', "&#39;").replace('\n', "&#10;")
+            )
         }
         _ => format!("<!ENTITY {name} SYSTEM '{name}'>"),
     }
@@ -102,10 +145,15 @@ fn with_default_namespaces(body: &str, dtd: &Dtd) -> String {
     let mut body = body.to_owned();
     let root = dtd::after_comments(&body);
     let Some(length) = root.find('>') else { return body };
-    let (tag, end) =
-        (root[..length].to_owned(), body.len() - root.len() + root[..length].trim_end_matches('/').len());
+    let (tag, end) = (
+        root[..length].to_owned(),
+        body.len() - root.len() + root[..length].trim_end_matches('/').len(),
+    );
     let prefixes: std::collections::BTreeSet<_> = dtd.defaults.keys().map(|(_, name)| name).collect();
-    for prefix in prefixes.into_iter().filter(|name| name.starts_with("xmlns:") && !tag.contains(*name)) {
+    for prefix in prefixes
+        .into_iter()
+        .filter(|name| name.starts_with("xmlns:") && !tag.contains(*name))
+    {
         body.insert_str(end, &format!(" {prefix}='ignored'"));
     }
     body

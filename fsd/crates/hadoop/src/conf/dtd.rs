@@ -52,11 +52,19 @@ pub(super) fn after_comments(text: &str) -> &str {
 
 /// Reads the document type at the start of `text`, and returns what follows it.
 pub(super) fn read<'t>(text: &'t str, base: &Source, fetcher: &mut Fetcher) -> Outcome<(Dtd, &'t str)> {
-    let mut reader = Reader { dtd: Dtd::default(), parameters: BTreeMap::new(), fetcher, expanded_bytes: 0 };
+    let mut reader = Reader {
+        dtd: Dtd::default(),
+        parameters: BTreeMap::new(),
+        fetcher,
+        expanded_bytes: 0,
+    };
     let (head, mut rest) = split_unquoted(text, &['[', '>'])?;
     if let Some(subset) = rest.strip_prefix('[') {
-        rest =
-            reader.declarations(subset, base, 0)?.strip_prefix(']').ok_or("it lacks its `]`")?.trim_start();
+        rest = reader
+            .declarations(subset, base, 0)?
+            .strip_prefix(']')
+            .ok_or("it lacks its `]`")?
+            .trim_start();
     }
     // The first declaration of a name counts, and the file's own come first.
     if let Some(source) = external_source(words(head).get(2..).unwrap_or_default(), base)? {
@@ -69,7 +77,11 @@ pub(super) fn read<'t>(text: &'t str, base: &Source, fetcher: &mut Fetcher) -> O
 impl Reader<'_> {
     fn whole(&mut self, text: &str, base: &Source, depth: usize) -> Outcome<()> {
         let rest = self.declarations(text, base, depth + 1)?;
-        if rest.is_empty() { Ok(()) } else { Err(format!("{base} has a stray `]`")) }
+        if rest.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("{base} has a stray `]`"))
+        }
     }
 
     /// Reads up to a `]` or the end, and returns the rest.
@@ -101,7 +113,10 @@ impl Reader<'_> {
         let unclosed = "a conditional section is not closed";
         let (keyword, mut rest) = text.split_once('[').ok_or(unclosed)?;
         if self.expand(keyword, depth)?.trim() == "INCLUDE" {
-            return Ok(self.declarations(rest, base, depth + 1)?.strip_prefix("]]>").ok_or(unclosed)?);
+            return Ok(self
+                .declarations(rest, base, depth + 1)?
+                .strip_prefix("]]>")
+                .ok_or(unclosed)?);
         }
         let mut open = 1;
         while open > 0 {
@@ -115,7 +130,11 @@ impl Reader<'_> {
     fn declare(&mut self, declaration: &str, base: &Source, depth: usize) -> Outcome<()> {
         let mut expanded = String::new();
         for word in words(declaration) {
-            expanded += &if unquote(word).is_some() { word.into() } else { self.expand(word, depth)? };
+            expanded += &if unquote(word).is_some() {
+                word.into()
+            } else {
+                self.expand(word, depth)?
+            };
             expanded.push(' ');
         }
         match words(&expanded)[..] {
@@ -148,15 +167,25 @@ impl Reader<'_> {
             if let [name, .., last] = attribute
                 && let Some(default) = unquote(last)
             {
-                let name = if name.starts_with("xmlns:") { (*name).into() } else { local(name) };
-                self.dtd.defaults.entry((local(element), name)).or_insert_with(|| default.into());
+                let name = if name.starts_with("xmlns:") {
+                    (*name).into()
+                } else {
+                    local(name)
+                };
+                self.dtd
+                    .defaults
+                    .entry((local(element), name))
+                    .or_insert_with(|| default.into());
             }
         }
     }
 
     /// An entity's value, in which parameter entities and character references are replaced at once.
     fn literal(&mut self, definition: &[&str], depth: usize) -> Outcome<String> {
-        let value = definition.first().and_then(|word| unquote(word)).ok_or("an entity has no value")?;
+        let value = definition
+            .first()
+            .and_then(|word| unquote(word))
+            .ok_or("an entity has no value")?;
         Ok(replace_character_references(&self.expand(value, depth)?))
     }
 
@@ -193,7 +222,9 @@ impl Reader<'_> {
 
     fn fetch(&mut self, source: &Source) -> Outcome<String> {
         let bytes = self.fetcher.fetch(source).map_err(|error| error.to_string())?;
-        Ok(encoding::decode(&bytes).map_err(|(line, cause)| format!("{source}:{line}: {cause}"))?.text)
+        Ok(encoding::decode(&bytes)
+            .map_err(|(line, cause)| format!("{source}:{line}: {cause}"))?
+            .text)
     }
 
     fn spend(&mut self, bytes: usize, depth: usize) -> Outcome<()> {
@@ -206,7 +237,11 @@ impl Reader<'_> {
 }
 
 fn external_source(definition: &[&str], base: &Source) -> Outcome<Option<Source>> {
-    let (["SYSTEM", identifier, ..] | ["PUBLIC", _, identifier, ..]) = definition else { return Ok(None) };
+    let (["SYSTEM", identifier, ..] | ["PUBLIC", _, identifier, ..]) = definition else {
+        return Ok(None);
+    };
     let identifier = unquote(identifier).ok_or("a system identifier must be in quotes")?;
-    base.join(identifier).map(Some).map_err(|why| format!("{identifier:?} is no URL: {why}"))
+    base.join(identifier)
+        .map(Some)
+        .map_err(|why| format!("{identifier:?} is no URL: {why}"))
 }

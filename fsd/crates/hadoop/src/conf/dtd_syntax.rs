@@ -11,7 +11,9 @@ pub(super) fn skip_comment(text: &str) -> Option<&str> {
 /// The name in the `%name;` at the start of `text`, and what follows it.
 pub(super) fn parameter_reference(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_prefix('%')?;
-    let end = text.find(|c: char| !c.is_alphanumeric() && !"._-:".contains(c)).filter(|end| *end > 0)?;
+    let end = text
+        .find(|c: char| !c.is_alphanumeric() && !"._-:".contains(c))
+        .filter(|end| *end > 0)?;
     Some((&text[..end], text[end..].strip_prefix(';')?))
 }
 
@@ -42,14 +44,18 @@ pub(super) fn words(text: &str) -> Vec<&str> {
 }
 
 pub(super) fn unquote(word: &str) -> Option<&str> {
-    QUOTES.into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote))
+    QUOTES
+        .into_iter()
+        .find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote))
 }
 
 /// Replaces `&#65;` and `&#x41;`. What is malformed stays, for the XML parser to report.
 pub(super) fn replace_character_references(text: &str) -> String {
     fn character(piece: &str) -> Option<(char, &str)> {
         let (number, rest) = piece.split_once(';')?;
-        let (digits, radix) = number.strip_prefix('x').map_or((number, 10), |digits| (digits, 16));
+        let (digits, radix) = number
+            .strip_prefix('x')
+            .map_or((number, 10), |digits| (digits, 16));
         Some((char::from_u32(u32::from_str_radix(digits, radix).ok()?)?, rest))
     }
     let mut pieces = text.split("&#");

@@ -36,7 +36,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, (u32, String)> {
     }
     let text = without_declaration(&text.replace("\r\n", "\n").replace('\r', "\n"));
     let unreadable = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed);
-    Ok(Decoded { unreadable_line: unreadable.map(|at| line_at(&text, at)), text })
+    Ok(Decoded {
+        unreadable_line: unreadable.map(|at| line_at(&text, at)),
+        text,
+    })
 }
 
 pub(super) fn line_at(text: &str, offset: usize) -> u32 {
@@ -50,13 +53,19 @@ pub(super) fn line_feeds(text: &str) -> String {
 
 /// XML allows nothing before its declaration, but a pasted file often has a blank line there.
 fn declaration(text: &str) -> Option<&str> {
-    let rest =
-        text.trim_start().strip_prefix("<?xml").filter(|rest| rest.starts_with(char::is_whitespace))?;
+    let rest = text
+        .trim_start()
+        .strip_prefix("<?xml")
+        .filter(|rest| rest.starts_with(char::is_whitespace))?;
     Some(&text[..text.len() - rest.len() + rest.find("?>")? + 2])
 }
 
 fn declared_label(text: &str) -> Option<&str> {
-    declaration(text)?.split_once("encoding")?.1.split(['"', '\'']).nth(1)
+    declaration(text)?
+        .split_once("encoding")?
+        .1
+        .split(['"', '\''])
+        .nth(1)
 }
 
 fn without_declaration(text: &str) -> String {

@@ -11,8 +11,13 @@ use crate::machine;
 const NODE_MANAGER: &str = "yarn.nodemanager";
 const RESOURCE_MANAGER: &str = "yarn.resourcemanager";
 /// The keys that name a ResourceManager's machine. A NodeManager needs only the first.
-const RESOURCE_MANAGER_HOSTS: [&str; 5] =
-    ["resource-tracker.address", "hostname", "address", "scheduler.address", "admin.address"];
+const RESOURCE_MANAGER_HOSTS: [&str; 5] = [
+    "resource-tracker.address",
+    "hostname",
+    "address",
+    "scheduler.address",
+    "admin.address",
+];
 
 /// A web server's scheme and default port, and the end of the key that holds its address.
 #[derive(Clone, Copy)]
@@ -28,17 +33,24 @@ impl HadoopConf {
         let web = self.yarn_web(8042, 8044);
         let key = |name: &str| format!("{NODE_MANAGER}.{name}");
         let advertised = || {
-            let named = || Ok(self.host_in(&key("hostname"), web)?.unwrap_or_else(|| self.this_machine(web)));
+            let named = || {
+                Ok(self
+                    .host_in(&key("hostname"), web)?
+                    .unwrap_or_else(|| self.this_machine(web)))
+            };
             match self.url_in(&key(web.key), web)? {
                 Some(url) if is_wildcard(&url) => Ok(with_port_of(named()?, &url)),
                 Some(url) => Ok(url),
                 None => named(),
             }
         };
-        let Some(bound) = self.host_in(&key("bind-host"), web)? else { return advertised() };
+        let Some(bound) = self.host_in(&key("bind-host"), web)? else {
+            return advertised();
+        };
         // Beside a bind-host, Hadoop takes only the port from the address, whatever stands before it.
-        let port =
-            self.get_trimmed(&key(web.key)).and_then(|address| address.rsplit(':').next()?.parse().ok());
+        let port = self
+            .get_trimmed(&key(web.key))
+            .and_then(|address| address.rsplit(':').next()?.parse().ok());
         let bound = with_port(bound, port.unwrap_or(web.port));
         // A certificate names the machine, and not its address.
         Ok(advertised()
@@ -49,14 +61,25 @@ impl HadoopConf {
 
     /// The host that this node's NodeManager registers with, if the files name one.
     pub fn node_manager_host(&self) -> Option<String> {
-        let host_in = |name| self.host_in(&format!("{NODE_MANAGER}.{name}"), self.yarn_web(0, 0)).ok()?;
-        ["address", "hostname"].into_iter().find_map(host_in)?.host_str().map(String::from)
+        let host_in = |name| {
+            self.host_in(&format!("{NODE_MANAGER}.{name}"), self.yarn_web(0, 0))
+                .ok()?
+        };
+        ["address", "hostname"]
+            .into_iter()
+            .find_map(host_in)?
+            .host_str()
+            .map(String::from)
     }
 
     /// The root of each ResourceManager's web server: several under high availability.
     pub fn resource_manager_urls(&self) -> Result<Vec<Url>, ConfError> {
         let (urls, mut faults) = self.resource_managers();
-        if urls.is_empty() { Err(faults.remove(0)) } else { Ok(urls) }
+        if urls.is_empty() {
+            Err(faults.remove(0))
+        } else {
+            Ok(urls)
+        }
     }
 
     /// What Hadoop lets pass in the files, though the operator may not have meant it.
@@ -89,7 +112,10 @@ impl HadoopConf {
         if suffixes.is_empty() {
             faults.push(self.bad_value(IDS, "high availability needs the ResourceManagers' ids"));
         }
-        let urls = suffixes.iter().filter_map(|suffix| self.resource_manager(suffix, &mut faults)).collect();
+        let urls = suffixes
+            .iter()
+            .filter_map(|suffix| self.resource_manager(suffix, &mut faults))
+            .collect();
         (urls, faults)
     }
 
@@ -106,8 +132,11 @@ impl HadoopConf {
             // Hadoop's default for the web address.
             None => noted(self.host_in(&key("hostname"), web)),
         };
-        let named = named
-            .or_else(|| RESOURCE_MANAGER_HOSTS.iter().find_map(|name| noted(self.host_in(&key(name), web))));
+        let named = named.or_else(|| {
+            RESOURCE_MANAGER_HOSTS
+                .iter()
+                .find_map(|name| noted(self.host_in(&key(name), web)))
+        });
         let is_set = |name: &&str| self.origin(&key(name)).is_some();
         let url = match named {
             Some(url) => url,
@@ -133,26 +162,44 @@ impl HadoopConf {
     /// The root of each web server behind a `webhdfs://` or `swebhdfs://` URI's authority.
     pub(crate) fn web_hdfs_urls(&self, authority: &str, https: bool) -> Result<Vec<Url>, ConfError> {
         let web = match https {
-            true => Web { scheme: "https", port: 9871, key: "https-address" },
-            false => Web { scheme: "http", port: 9870, key: "http-address" },
+            true => Web {
+                scheme: "https",
+                port: 9871,
+                key: "https-address",
+            },
+            false => Web {
+                scheme: "http",
+                port: 9870,
+                key: "http-address",
+            },
         };
         let ids = self.get_list(&format!("dfs.ha.namenodes.{authority}"));
         if !ids.is_empty() {
-            return ids.iter().map(|id| self.name_node(&format!("{authority}.{id}"), web)).collect();
+            return ids
+                .iter()
+                .map(|id| self.name_node(&format!("{authority}.{id}"), web))
+                .collect();
         }
-        if self.get_list("dfs.nameservices").iter().any(|service| service == authority) {
+        if self
+            .get_list("dfs.nameservices")
+            .iter()
+            .any(|service| service == authority)
+        {
             return Ok(vec![self.name_node(authority, web)?]);
         }
-        Ok(vec![root_url(authority, web).map_err(|why| self.bad_value(authority, why))?])
+        Ok(vec![
+            root_url(authority, web).map_err(|why| self.bad_value(authority, why))?,
+        ])
     }
 
     fn name_node(&self, suffix: &str, web: Web) -> Result<Url, ConfError> {
         let key = format!("dfs.namenode.{}.{suffix}", web.key);
         let by_rpc = || self.host_in(&format!("dfs.namenode.rpc-address.{suffix}"), web);
         match self.url_in(&key, web)? {
-            Some(url) if is_wildcard(&url) => {
-                Ok(with_port_of(by_rpc()?.unwrap_or_else(|| self.this_machine(web)), &url))
-            }
+            Some(url) if is_wildcard(&url) => Ok(with_port_of(
+                by_rpc()?.unwrap_or_else(|| self.this_machine(web)),
+                &url,
+            )),
             Some(url) => Ok(url),
             None => by_rpc()?.ok_or_else(|| self.bad_value(&key, "it is not set")),
         }
@@ -160,31 +207,47 @@ impl HadoopConf {
 
     /// YARN serves plain HTTP under any other policy, a misspelt one or one with spaces around it included.
     pub(crate) fn uses_https(&self) -> bool {
-        self.get("yarn.http.policy").is_some_and(|policy| policy.eq_ignore_ascii_case("HTTPS_ONLY"))
+        self.get("yarn.http.policy")
+            .is_some_and(|policy| policy.eq_ignore_ascii_case("HTTPS_ONLY"))
     }
 
     fn yarn_web(&self, http_port: u16, https_port: u16) -> Web {
         match self.uses_https() {
-            true => Web { scheme: "https", port: https_port, key: "webapp.https.address" },
-            false => Web { scheme: "http", port: http_port, key: "webapp.address" },
+            true => Web {
+                scheme: "https",
+                port: https_port,
+                key: "webapp.https.address",
+            },
+            false => Web {
+                scheme: "http",
+                port: http_port,
+                key: "webapp.address",
+            },
         }
     }
 
     /// The address that the files give for `key`.
     fn url_in(&self, key: &str, web: Web) -> Result<Option<Url>, ConfError> {
         let address = self.origin(key).and_then(|_| self.get_trimmed(key));
-        address.map(|address| root_url(&address, web).map_err(|why| self.bad_value(key, why))).transpose()
+        address
+            .map(|address| root_url(&address, web).map_err(|why| self.bad_value(key, why)))
+            .transpose()
     }
 
     /// The default port on the host that `key` names, unless that is the wildcard.
     fn host_in(&self, key: &str, web: Web) -> Result<Option<Url>, ConfError> {
-        Ok(self.url_in(key, web)?.filter(|url| !is_wildcard(url)).map(|url| with_port(url, web.port)))
+        Ok(self
+            .url_in(key, web)?
+            .filter(|url| !is_wildcard(url))
+            .map(|url| with_port(url, web.port)))
     }
 
     /// Where a server that listens everywhere is reached. Its certificate and its principal name the machine.
     fn this_machine(&self, web: Web) -> Url {
         let needs_name = web.scheme == "https" || self.web_uses_kerberos();
-        let named = needs_name.then(machine::full_name).and_then(|name| root_url(&name, web).ok());
+        let named = needs_name
+            .then(machine::full_name)
+            .and_then(|name| root_url(&name, web).ok());
         named.unwrap_or_else(|| root_url("127.0.0.1", web).expect("it is an address"))
     }
 }
@@ -193,7 +256,10 @@ fn root_url(authority: &str, Web { scheme, port, .. }: Web) -> Result<Url, Strin
     if authority.contains("${") {
         return Err("it names a variable that is not defined".into());
     }
-    let authority = authority.split_once("://").map_or(authority, |(_, rest)| rest).trim_end_matches('/');
+    let authority = authority
+        .split_once("://")
+        .map_or(authority, |(_, rest)| rest)
+        .trim_end_matches('/');
     let text = if authority.parse::<std::net::Ipv6Addr>().is_ok() {
         format!("{scheme}://[{authority}]:{port}/")
     } else if authority.ends_with(']') || !authority.contains(':') {
@@ -222,7 +288,10 @@ fn with_port(mut url: Url, port: u16) -> Url {
 }
 
 fn with_port_of(url: Url, other: &Url) -> Url {
-    with_port(url, other.port_or_known_default().expect("HTTP has a default port"))
+    with_port(
+        url,
+        other.port_or_known_default().expect("HTTP has a default port"),
+    )
 }
 
 fn is_same_server(one: &Url, other: &Url) -> bool {

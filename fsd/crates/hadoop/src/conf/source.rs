@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use url::Url;
+use yarn_sysfs_net::http;
 
-use crate::{file, http};
+use crate::file;
 
 /// For all servers of one load together.
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,11 +35,14 @@ impl Source {
     pub fn join(&self, identifier: &str) -> Result<Self, url::ParseError> {
         let base = match self {
             Self::Url(url) => Some(url.clone()),
-            Self::File(path) => {
-                std::path::absolute(path).ok().and_then(|path| Url::from_file_path(path).ok())
-            }
+            Self::File(path) => std::path::absolute(path)
+                .ok()
+                .and_then(|path| Url::from_file_path(path).ok()),
         };
-        Url::options().base_url(base.as_ref()).parse(identifier).map(Self::of_url)
+        Url::options()
+            .base_url(base.as_ref())
+            .parse(identifier)
+            .map(Self::of_url)
     }
 
     fn of_url(url: Url) -> Self {
@@ -91,7 +95,11 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub fn new() -> Self {
-        Self { deadline: Instant::now() + NETWORK_TIMEOUT, fetches: 0, bytes: 0 }
+        Self {
+            deadline: Instant::now() + NETWORK_TIMEOUT,
+            fetches: 0,
+            bytes: 0,
+        }
     }
 
     pub fn fetch(&mut self, source: &Source) -> Result<Vec<u8>, FetchError> {
@@ -103,7 +111,10 @@ impl Fetcher {
             _ => FetchError::Unusable(source.clone(), error),
         };
         if self.fetches > MAX_FETCHES || self.bytes > MAX_TOTAL_BYTES {
-            let limit = format!("the limit is {MAX_FETCHES} files and {} MiB in all", MAX_TOTAL_BYTES >> 20);
+            let limit = format!(
+                "the limit is {MAX_FETCHES} files and {} MiB in all",
+                MAX_TOTAL_BYTES >> 20
+            );
             return Err(local(io::Error::other(limit)));
         }
         let bytes = match source {
@@ -111,7 +122,11 @@ impl Fetcher {
             Source::Url(url) => match url.scheme() {
                 "http" | "https" => self.download(url).map_err(FetchError::Unavailable)?,
                 "jar" => read_from_jar(url).map_err(local)?,
-                other => return Err(FetchError::Unavailable(format!("{other}: URLs are not supported"))),
+                other => {
+                    return Err(FetchError::Unavailable(format!(
+                        "{other}: URLs are not supported"
+                    )));
+                }
             },
         };
         self.bytes += bytes.len();
@@ -126,8 +141,14 @@ impl Fetcher {
             let mut client = http::builder(timeout).redirect(reqwest::redirect::Policy::limited(20));
             client = client.https_only(url.scheme() == "https");
             // A machine with no trust store can still speak plain HTTP.
-            client = if url.scheme() == "https" { client } else { client.tls_certs_only([]) };
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            client = if url.scheme() == "https" {
+                client
+            } else {
+                client.tls_certs_only([])
+            };
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             let client = client.build()?;
             let body = runtime.block_on(async {
                 http::read_body(http::send_ok(client.get(url.clone())).await?, file::MAX_BYTES).await
@@ -151,7 +172,9 @@ impl Fetcher {
 fn read_from_jar(url: &Url) -> io::Result<Vec<u8>> {
     let malformed = || io::Error::other("write jar:file:PATH!/ENTRY");
     let (jar, entry) = url.path().split_once("!/").ok_or_else(malformed)?;
-    let Ok(Source::File(jar)) = Url::parse(jar).map(Source::of_url) else { return Err(malformed()) };
+    let Ok(Source::File(jar)) = Url::parse(jar).map(Source::of_url) else {
+        return Err(malformed());
+    };
     let mut archive = zip::ZipArchive::new(Cursor::new(file::read(&jar)?))?;
     file::read_to_end(archive.by_name(entry)?)
 }

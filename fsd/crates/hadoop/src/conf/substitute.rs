@@ -42,16 +42,26 @@ impl Variables {
     }
 
     pub(super) fn new(environment: BTreeMap<String, String>, user: Option<User>) -> Self {
-        let fixed = [("java.io.tmpdir", "/tmp"), ("file.separator", "/"), ("path.separator", ":")];
+        let fixed = [
+            ("java.io.tmpdir", "/tmp"),
+            ("file.separator", "/"),
+            ("path.separator", ":"),
+        ];
         let mut system: BTreeMap<String, String> = fixed.map(|(k, v)| (k.into(), v.into())).into();
         if let Some(user) = user {
             system.insert("user.home".into(), user.dir.to_string_lossy().into());
             system.insert("user.name".into(), user.name);
         }
         for (property, variable) in FROM_ENVIRONMENT {
-            system.extend(environment.get(variable).map(|value| (property.into(), value.clone())));
+            system.extend(
+                environment
+                    .get(variable)
+                    .map(|value| (property.into(), value.clone())),
+            );
         }
-        let options = ["HADOOP_OPTS", "YARN_NODEMANAGER_OPTS"].iter().filter_map(|v| environment.get(*v));
+        let options = ["HADOOP_OPTS", "YARN_NODEMANAGER_OPTS"]
+            .iter()
+            .filter_map(|v| environment.get(*v));
         for option in options.flat_map(|options| options.split_whitespace()) {
             if let Some((name, value)) = option.strip_prefix("-D").and_then(|rest| rest.split_once('=')) {
                 system.insert(name.into(), value.into());
@@ -69,7 +79,9 @@ impl Variables {
         match variable.split_once('-') {
             None => lookup(variable),
             Some((variable, default)) => match variable.strip_suffix(':') {
-                Some(variable) => lookup(variable).filter(|value| !value.is_empty()).or(Some(default)),
+                Some(variable) => lookup(variable)
+                    .filter(|value| !value.is_empty())
+                    .or(Some(default)),
                 None => lookup(variable).or(Some(default)),
             },
         }
@@ -85,7 +97,9 @@ pub(super) fn expand<'a>(
 ) -> String {
     let mut text = written.to_owned();
     for _ in 0..=MAX_SUBSTITUTIONS {
-        let Some(reference) = innermost_reference(&text) else { return text };
+        let Some(reference) = innermost_reference(&text) else {
+            return text;
+        };
         let name = &text[reference.start + 2..reference.end - 1];
         let Some(value) = variables.get(name).or_else(|| other_key(name)).map(str::to_owned) else {
             return text;

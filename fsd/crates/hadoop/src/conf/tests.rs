@@ -19,7 +19,13 @@ fn parse(bytes: impl AsRef<[u8]>) -> Result<HadoopConf, String> {
 }
 
 fn conf(pairs: &[(&str, &str)]) -> HadoopConf {
-    parse(site(&pairs.iter().map(|(name, value)| property(name, value)).collect::<String>())).unwrap()
+    parse(site(
+        &pairs
+            .iter()
+            .map(|(name, value)| property(name, value))
+            .collect::<String>(),
+    ))
+    .unwrap()
 }
 
 fn load(files: &[(&str, String)]) -> Result<HadoopConf, String> {
@@ -35,7 +41,11 @@ fn load(files: &[(&str, String)]) -> Result<HadoopConf, String> {
 
 #[test]
 fn substitutes_as_hadoop_does() {
-    let environment = [("SET", "set"), ("EMPTY", ""), ("HADOOP_OPTS", "-Xmx1g -Dshadowed=system")];
+    let environment = [
+        ("SET", "set"),
+        ("EMPTY", ""),
+        ("HADOOP_OPTS", "-Xmx1g -Dshadowed=system"),
+    ];
     for (case, written, expected) in [
         ("another key", "<![CDATA[${a}/${a}]]>", "A/A"),
         ("a name built from a variable", "${x.${a}}", "nested"),
@@ -43,13 +53,26 @@ fn substitutes_as_hadoop_does() {
         ("default when empty", "${env.EMPTY:-d}", "d"),
         ("default only when unset", "${env.EMPTY-d}|${env.UNSET-d}", "|d"),
         ("system properties come first", "${shadowed}", "system"),
-        ("stops at the first unknown", "${a} ${unknown} ${a}", "A ${unknown} ${a}"),
+        (
+            "stops at the first unknown",
+            "${a} ${unknown} ${a}",
+            "A ${unknown} ${a}",
+        ),
         ("not references", "$a ${} ${a b} ${a", "$a ${} ${a b} ${a"),
         ("itself", "x${it}", "x${it}"),
         ("a cycle", "${ping}", "${ping}"),
-        ("a built-in default", "${yarn.nodemanager.hostname}:1", "0.0.0.0:1"),
+        (
+            "a built-in default",
+            "${yarn.nodemanager.hostname}:1",
+            "0.0.0.0:1",
+        ),
     ] {
-        let others = [("a", "A"), ("x.A", "nested"), ("shadowed", "file"), ("ping", "${it}${it}")];
+        let others = [
+            ("a", "A"),
+            ("x.A", "nested"),
+            ("shadowed", "file"),
+            ("ping", "${it}${it}"),
+        ];
         let mut conf = conf(&[&others[..], &[("it", written)]].concat());
         conf.variables = Variables::new(environment.map(|(k, v)| (k.into(), v.into())).into(), None);
         assert_eq!(conf.get("it").unwrap(), expected, "{case}");
@@ -63,9 +86,16 @@ fn later_values_win_unless_final_or_empty() {
         + &property("kept", "core");
     let yarn = property("locked", "yarn") + &property(" open\n", "${from.hdfs}") + &property("kept", "");
     let hdfs = property("from.hdfs", "first</value><value>sec<!-- x -->ond");
-    let files = [("core-site.xml", core), ("yarn-site.xml", yarn), ("hdfs-site.xml", hdfs)];
+    let files = [
+        ("core-site.xml", core),
+        ("yarn-site.xml", yarn),
+        ("hdfs-site.xml", hdfs),
+    ];
     let conf = load(&files.map(|(name, body)| (name, site(&body)))).unwrap();
-    assert_eq!(["locked", "open", "kept"].map(|key| conf.get(key).unwrap()), ["core", "second", "core"]);
+    assert_eq!(
+        ["locked", "open", "kept"].map(|key| conf.get(key).unwrap()),
+        ["core", "second", "core"]
+    );
 }
 
 #[test]
@@ -76,16 +106,26 @@ fn includes_are_read_in_place_and_relative_to_the_outermost_file() {
         + "</xi:fallback></xi:include>"
         + &property("b", "main");
     let one = site(&(property("b", "one") + r#"<xi:include href="sub/two.xml"/>"#));
-    let files = [("yarn-site.xml", site(&main)), ("sub/one.xml", one), ("sub/two.xml", property("a", "two"))];
+    let files = [
+        ("yarn-site.xml", site(&main)),
+        ("sub/one.xml", one),
+        ("sub/two.xml", property("a", "two")),
+    ];
     let conf = load(&files).unwrap();
-    assert_eq!(["a", "b", "c"].map(|key| conf.get(key).unwrap()), ["two", "main", "fallback"]);
+    assert_eq!(
+        ["a", "b", "c"].map(|key| conf.get(key).unwrap()),
+        ["two", "main", "fallback"]
+    );
 }
 
 #[test]
 fn errors_name_file_line_and_cause() {
     let include = |href: &str| site(&format!("<xi:include href=\"{href}\"/>"));
     for (text, expected) in [
-        (include("absent.xml"), "yarn-site.xml:2: cannot include \"absent.xml\": cannot read absent.xml"),
+        (
+            include("absent.xml"),
+            "yarn-site.xml:2: cannot include \"absent.xml\": cannot read absent.xml",
+        ),
         (
             include("./yarn-site.xml"),
             "yarn-site.xml:2: cannot include \"./yarn-site.xml\": it includes itself",
@@ -94,15 +134,29 @@ fn errors_name_file_line_and_cause() {
             include("http://127.0.0.1:1/"),
             "yarn-site.xml:2: cannot include \"http://127.0.0.1:1/\": no answer from",
         ),
-        (site("\n<property></name>"), "yarn-site.xml:3: malformed XML: expected 'property' tag"),
-        ("\n\n<configuration>\n<property>".into(), "yarn-site.xml:4: malformed XML: it ends before"),
-        ("<configuration>\r\n\r</name>".into(), "yarn-site.xml:3: malformed XML"),
-        (String::new(), "yarn-site.xml:1: malformed XML: it holds no <configuration>"),
+        (
+            site("\n<property></name>"),
+            "yarn-site.xml:3: malformed XML: expected 'property' tag",
+        ),
+        (
+            "\n\n<configuration>\n<property>".into(),
+            "yarn-site.xml:4: malformed XML: it ends before",
+        ),
+        (
+            "<configuration>\r\n\r</name>".into(),
+            "yarn-site.xml:3: malformed XML",
+        ),
+        (
+            String::new(),
+            "yarn-site.xml:1: malformed XML: it holds no <configuration>",
+        ),
     ] {
         let error = load(&[("yarn-site.xml", text)]).unwrap_err();
         assert!(error.starts_with(expected), "{error}");
     }
-    let warnings = load(&[("yarn-site.xml", "\n<project/>".into())]).unwrap().load_warnings;
+    let warnings = load(&[("yarn-site.xml", "\n<project/>".into())])
+        .unwrap()
+        .load_warnings;
     assert!(
         warnings[0].ends_with("yarn-site.xml:2: expected <configuration>, found <project>"),
         "{warnings:?}"
@@ -114,23 +168,41 @@ fn errors_name_file_line_and_cause() {
 
 #[test]
 fn every_encoding_reads_the_same() {
-    let text = |label| format!("<?xml version='1.0' encoding='{label}'?>\r\n{}", site(&property("k", "é")));
+    let text = |label| {
+        format!(
+            "<?xml version='1.0' encoding='{label}'?>\r\n{}",
+            site(&property("k", "é"))
+        )
+    };
     let little = |text: String| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let big = |text: String| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
     let latin = |text: String| text.chars().map(|c| c as u8).collect::<Vec<_>>();
     for (case, bytes) in [
-        ("UTF-8 with a mark", format!("\u{feff}{}", text("UTF-8")).into_bytes()),
+        (
+            "UTF-8 with a mark",
+            format!("\u{feff}{}", text("UTF-8")).into_bytes(),
+        ),
         ("a blank line first", format!("\n {}", text("UTF-8")).into_bytes()),
-        ("UTF-16 that claims UTF-8", little(format!("\u{feff}{}", text("UTF-8")))),
+        (
+            "UTF-16 that claims UTF-8",
+            little(format!("\u{feff}{}", text("UTF-8"))),
+        ),
         ("UTF-16 with no mark", big(text("UTF-16"))),
         ("UTF-8 that claims UTF-16", text("UTF-16").into_bytes()),
         ("Latin-1", latin(text("ISO-8859-1"))),
     ] {
         assert_eq!(parse(bytes).unwrap().get("k").unwrap(), "é", "{case}");
     }
-    assert!(parse(latin(text("UTF-8"))).unwrap_err().starts_with("site.xml:3: this is not UTF-8"));
+    assert!(
+        parse(latin(text("UTF-8")))
+            .unwrap_err()
+            .starts_with("site.xml:3: this is not UTF-8")
+    );
     let warnings = parse(latin(text("GBK"))).unwrap().load_warnings;
-    assert!(warnings[0].starts_with("site.xml:3: some characters cannot be decoded"), "{warnings:?}");
+    assert!(
+        warnings[0].starts_with("site.xml:3: some characters cannot be decoded"),
+        "{warnings:?}"
+    );
     let in_a_comment = latin(text("GBK").replace('é', "v<!-- é -->"));
     assert_eq!(parse(in_a_comment).unwrap().get("k").unwrap(), "v");
 }
@@ -143,12 +215,20 @@ fn finds_the_web_servers() {
         (&[(host, "node1")], "http://node1:8042/"),
         (&[(host, "::1")], "http://[::1]:8042/"),
         (&[(host, "node1"), (address, " 0.0.0.0:9 ")], "http://node1:9/"),
-        (&[(host, "node1"), ("yarn.http.policy", "HTTPS_ONLY")], "https://node1:8044/"),
-        (&[(address, "${nowhere}:1")], "names a variable that is not defined"),
+        (
+            &[(host, "node1"), ("yarn.http.policy", "HTTPS_ONLY")],
+            "https://node1:8044/",
+        ),
+        (
+            &[(address, "${nowhere}:1")],
+            "names a variable that is not defined",
+        ),
         (&[(address, "node1:0")], "http://node1:0/"),
         (&[(address, "node1:port")], "write HOST:PORT"),
     ] {
-        let found = conf(pairs).node_manager_url().map_or_else(|error| error.to_string(), String::from);
+        let found = conf(pairs)
+            .node_manager_url()
+            .map_or_else(|error| error.to_string(), String::from);
         assert!(found.ends_with(expected), "{found}");
     }
     let mut pairs = vec![
@@ -158,10 +238,18 @@ fn finds_the_web_servers() {
     ];
     assert_eq!(conf(&pairs).resource_manager_urls().unwrap().len(), 1);
     let error = conf(&pairs).resource_managers().1.remove(0);
-    assert!(error.to_string().contains("lacks yarn.resourcemanager.hostname.b"), "{error}");
+    assert!(
+        error
+            .to_string()
+            .contains("lacks yarn.resourcemanager.hostname.b"),
+        "{error}"
+    );
     pairs.push(("yarn.resourcemanager.webapp.address.b", "two:80"));
     let urls = conf(&pairs).resource_manager_urls().unwrap();
-    assert_eq!(urls.iter().map(|url| url.as_str()).collect::<Vec<_>>(), ["http://one:8088/", "http://two/"]);
+    assert_eq!(
+        urls.iter().map(|url| url.as_str()).collect::<Vec<_>>(),
+        ["http://one:8088/", "http://two/"]
+    );
 }
 
 /// Real clusters' files, where `YARN_SYSFS_CORPUS` names a folder of them. They are only parsed.
@@ -173,18 +261,39 @@ fn reads_the_corpus() {
     let load = |name: &str| HadoopConf::load_file(&Path::new(&corpus).join("yarn-site").join(name)).unwrap();
     for (name, services) in [
         ("submarine-mini.xml", "mapreduce_shuffle"),
-        ("submarine-secure.xml", "mapreduce_shuffle spark_shuffle timeline_collector"),
-        ("myriad-sample.xml", "myriad_executor mapreduce_shuffle mapr_direct_shuffle"),
+        (
+            "submarine-secure.xml",
+            "mapreduce_shuffle spark_shuffle timeline_collector",
+        ),
+        (
+            "myriad-sample.xml",
+            "myriad_executor mapreduce_shuffle mapr_direct_shuffle",
+        ),
         ("bigtop-pseudo.xml", "mapreduce_shuffle"),
         ("ambari-hdp-2.0.1.xml", "mapreduce.shuffle"),
     ] {
         let conf = load(name);
-        assert_eq!(conf.get_list("yarn.nodemanager.aux-services").join(" "), services, "{name}");
+        assert_eq!(
+            conf.get_list("yarn.nodemanager.aux-services").join(" "),
+            services,
+            "{name}"
+        );
         assert!(conf.keys().all(|key| conf.get(key).is_some()), "{name}");
     }
-    assert_eq!(load("bigtop-pseudo.xml").get_list("yarn.application.classpath").len(), 9);
+    assert_eq!(
+        load("bigtop-pseudo.xml")
+            .get_list("yarn.application.classpath")
+            .len(),
+        9
+    );
     let myriad = load("myriad-sample.xml");
-    assert_eq!(myriad.keys().filter(|key| myriad.get(key) == Some(format!("${{{key}}}"))).count(), 6);
+    assert_eq!(
+        myriad
+            .keys()
+            .filter(|key| myriad.get(key) == Some(format!("${{{key}}}")))
+            .count(),
+        6
+    );
 }
 
 proptest! {

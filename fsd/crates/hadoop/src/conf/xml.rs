@@ -14,7 +14,12 @@ use super::source::{FetchError, Fetcher, Source};
 
 const MAX_INCLUDE_DEPTH: usize = 64;
 /// Hadoop finds these in its jars.
-const IN_JARS: [&str; 4] = ["core-default.xml", "hdfs-default.xml", "mapred-default.xml", "yarn-default.xml"];
+const IN_JARS: [&str; 4] = [
+    "core-default.xml",
+    "hdfs-default.xml",
+    "mapred-default.xml",
+    "yarn-default.xml",
+];
 
 pub(super) struct Property {
     pub name: String,
@@ -35,7 +40,12 @@ pub(super) struct Loaded {
 
 pub(super) fn load(bytes: &[u8], path: &Path, fetcher: &mut Fetcher) -> Result<Loaded, ConfError> {
     let dir = path.parent().unwrap_or(Path::new("")).into();
-    let mut loader = Loader { loaded: Loaded::default(), dir, open: Vec::new(), fetcher };
+    let mut loader = Loader {
+        loaded: Loaded::default(),
+        dir,
+        open: Vec::new(),
+        fetcher,
+    };
     loader.load(bytes, &Source::File(path.into()))?;
     Ok(loader.loaded)
 }
@@ -71,7 +81,10 @@ impl Loader<'_> {
     fn load(&mut self, bytes: &[u8], source: &Source) -> Result<(), ConfError> {
         let file = XmlFile::new(bytes, source, self.fetcher)?;
         if let Some(line) = file.unreadable_line {
-            self.warn(file.at_line(line), "some characters cannot be decoded; save the file as UTF-8".into());
+            self.warn(
+                file.at_line(line),
+                "some characters cannot be decoded; save the file as UTF-8".into(),
+            );
         }
         self.open.push(source.identity());
         file.parse(|root| {
@@ -79,7 +92,10 @@ impl Loader<'_> {
             let found = root.tag_name().name();
             if self.open.len() == 1 && found != "configuration" && self.loaded.properties.is_empty() {
                 let cause = format!("expected <configuration>, found <{found}>");
-                self.loaded.wrong_root = Some(ConfError::Invalid { place: file.place_of(root), cause });
+                self.loaded.wrong_root = Some(ConfError::Invalid {
+                    place: file.place_of(root),
+                    cause,
+                });
             }
             Ok(())
         })?;
@@ -101,7 +117,9 @@ impl Loader<'_> {
                 reading.text.extend(node.text());
             }
         }
-        open.into_iter().rev().try_for_each(|element| self.end(file, element, &mut reading))
+        open.into_iter()
+            .rev()
+            .try_for_each(|element| self.end(file, element, &mut reading))
     }
 
     fn start(&mut self, file: &XmlFile, element: Node, reading: &mut Reading) -> Result<(), ConfError> {
@@ -115,7 +133,9 @@ impl Loader<'_> {
             "name" | "value" | "final" | "source" | "tag" => reading.text.clear(),
             "fallback" => reading.has_entered_fallback = true,
             "include" => {
-                let Some(href) = attribute("href") else { return Ok(()) };
+                let Some(href) = attribute("href") else {
+                    return Ok(());
+                };
                 if let Some(failure) = self.include(href, file.place_of(element))? {
                     reading.failed_include = Some(failure);
                 }
@@ -157,7 +177,11 @@ impl Loader<'_> {
     /// `Some` is a failure that a fallback may make up for.
     fn include(&mut self, href: &str, place: Place) -> Result<Option<ConfError>, ConfError> {
         let source = Source::of_include(href, &self.dir);
-        let shown = if let Source::File(_) = source { href.into() } else { source.to_string() };
+        let shown = if let Source::File(_) = source {
+            href.into()
+        } else {
+            source.to_string()
+        };
         let failure = |why: &str| ConfError::Invalid {
             place: place.clone(),
             cause: format!("cannot include {shown:?}: {why}"),
@@ -166,7 +190,9 @@ impl Loader<'_> {
             return Err(failure("it includes itself"));
         }
         if self.open.len() > MAX_INCLUDE_DEPTH {
-            return Err(failure(&format!("includes may nest only {MAX_INCLUDE_DEPTH} deep")));
+            return Err(failure(&format!(
+                "includes may nest only {MAX_INCLUDE_DEPTH} deep"
+            )));
         }
         match self.fetcher.fetch(&source) {
             Ok(bytes) => self.load(&bytes, &source).map(|()| None),
@@ -177,7 +203,9 @@ impl Loader<'_> {
             Err(error @ FetchError::Absent(..)) => Ok(Some(failure(&error.to_string()))),
             Err(error @ FetchError::Unavailable(_)) => {
                 // The NodeManager may have had better luck, and so other values.
-                self.loaded.warnings.push(failure(&format!("{error}; its fallback is used")));
+                self.loaded
+                    .warnings
+                    .push(failure(&format!("{error}; its fallback is used")));
                 Ok(Some(failure(&error.to_string())))
             }
             Err(error @ FetchError::Unusable(..)) => Err(failure(&error.to_string())),

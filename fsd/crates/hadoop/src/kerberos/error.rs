@@ -10,11 +10,19 @@ pub enum KerberosError {
     #[error("neither the site files nor the config name a principal")]
     NoPrincipal,
     #[error("cannot read the keytab {}: {cause}", path.display())]
-    KeytabUnreadable { path: PathBuf, kind: io::ErrorKind, cause: String },
+    KeytabUnreadable {
+        path: PathBuf,
+        kind: io::ErrorKind,
+        cause: String,
+    },
     #[error("{} is not a keytab, or is cut short", path.display())]
     NotAKeytab { path: PathBuf },
     #[error("the keytab {} has no key for {wanted}; it holds {}", path.display(), list(held))]
-    NotInKeytab { path: PathBuf, wanted: String, held: Vec<String> },
+    NotInKeytab {
+        path: PathBuf,
+        wanted: String,
+        held: Vec<String>,
+    },
     #[error("the KDC does not know the principal {principal}")]
     UnknownPrincipal { principal: String },
     #[error("the KDC has locked out {principal}, or it has expired")]
@@ -31,7 +39,10 @@ pub enum KerberosError {
     NoRealm { cause: String },
     /// `clock_offset` is how many seconds the server's clock is ahead of this machine's.
     #[error("the server did not accept the ticket: {reason}")]
-    Rejected { reason: String, clock_offset: Option<i64> },
+    Rejected {
+        reason: String,
+        clock_offset: Option<i64>,
+    },
     #[error("{cause}")]
     Other { cause: String },
 }

@@ -40,17 +40,31 @@ unsafe impl Send for Credential {}
 impl Credential {
     /// Asks the KDC for a ticket. With no keytab, takes the default credentials of the process.
     pub fn acquire(library: &'static Library, key: Option<&KeytabEntry>) -> Result<Self, Failure> {
-        let name = key.map(|key| import_name(library, &key.principal, PRINCIPAL)).transpose()?;
+        let name = key
+            .map(|key| import_name(library, &key.principal, PRINCIPAL))
+            .transpose()?;
         let cache = key.map(|_| MemoryCache::new(library));
         let keytab = key.map(|key| CString::new([b"FILE:", key.keytab.as_os_str().as_bytes()].concat()));
-        let keytab = keytab.transpose().map_err(|error| Failure { code: 0, message: error.to_string() })?;
+        let keytab = keytab.transpose().map_err(|error| Failure {
+            code: 0,
+            message: error.to_string(),
+        })?;
         let entries = cache.as_ref().zip(keytab.as_ref()).map(|(cache, keytab)| {
             [
-                StoreEntry { key: c"ccache".as_ptr(), value: cache.name.as_ptr() },
-                StoreEntry { key: c"client_keytab".as_ptr(), value: keytab.as_ptr() },
+                StoreEntry {
+                    key: c"ccache".as_ptr(),
+                    value: cache.name.as_ptr(),
+                },
+                StoreEntry {
+                    key: c"client_keytab".as_ptr(),
+                    value: keytab.as_ptr(),
+                },
             ]
         });
-        let store = entries.as_ref().map(|entries| Store { count: 2, elements: entries.as_ptr() });
+        let store = entries.as_ref().map(|entries| Store {
+            count: 2,
+            elements: entries.as_ptr(),
+        });
         let mechanism = oid(KERBEROS);
         let mut handle = Owned::new(library, library.gss_release_cred);
         // SAFETY: each pointer is null where that is allowed, or points to a local that outlives the call.
@@ -59,7 +73,10 @@ impl Credential {
                 minor,
                 name.as_ref().map_or(null_mut(), |name| name.raw),
                 0,
-                &OidSet { count: 1, elements: &mechanism },
+                &OidSet {
+                    count: 1,
+                    elements: &mechanism,
+                },
                 INITIATE,
                 store.as_ref().map_or(null(), std::ptr::from_ref),
                 &mut handle.raw,
@@ -90,7 +107,10 @@ impl Credential {
         check(library, |minor| unsafe {
             (library.gss_display_name)(minor, name.raw, &mut text.buffer, null_mut())
         })?;
-        Ok((String::from_utf8_lossy(text.bytes()).into(), Duration::from_secs(seconds.into())))
+        Ok((
+            String::from_utf8_lossy(text.bytes()).into(),
+            Duration::from_secs(seconds.into()),
+        ))
     }
 
     /// Proves the login to the web server on `host`, once. The server cannot pass it on.
@@ -147,7 +167,10 @@ impl MemoryCache {
     fn new(library: &'static Library) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let name = format!("MEMORY:yarn-sysfs-{}", NEXT.fetch_add(1, Relaxed));
-        Self { library, name: CString::new(name).expect("it has no NUL") }
+        Self {
+            library,
+            name: CString::new(name).expect("it has no NUL"),
+        }
     }
 
     /// `using` gets a context and the cache, and must close or destroy the cache.
@@ -186,7 +209,11 @@ struct Owned {
 
 impl Owned {
     fn new(library: &'static Library, release: Release) -> Self {
-        Self { library, raw: null_mut(), release }
+        Self {
+            library,
+            raw: null_mut(),
+            release,
+        }
     }
 }
 
@@ -207,7 +234,13 @@ struct Output {
 
 impl Output {
     fn new(library: &'static Library) -> Self {
-        Self { library, buffer: Buffer { length: 0, value: null_mut() } }
+        Self {
+            library,
+            buffer: Buffer {
+                length: 0,
+                value: null_mut(),
+            },
+        }
     }
 
     fn bytes(&self) -> &[u8] {
@@ -227,14 +260,22 @@ impl Drop for Output {
 }
 
 fn oid(bytes: &'static [u8]) -> Oid {
-    Oid { length: bytes.len() as u32, elements: bytes.as_ptr() }
+    Oid {
+        length: bytes.len() as u32,
+        elements: bytes.as_ptr(),
+    }
 }
 
 fn import_name(library: &'static Library, text: &str, kind: &'static [u8]) -> Result<Owned, Failure> {
-    let text = Buffer { length: text.len(), value: text.as_ptr().cast_mut().cast() };
+    let text = Buffer {
+        length: text.len(),
+        value: text.as_ptr().cast_mut().cast(),
+    };
     let mut name = Owned::new(library, library.gss_release_name);
     // SAFETY: the library only reads `text` and `kind`, and copies both.
-    check(library, |minor| unsafe { (library.gss_import_name)(minor, &text, &oid(kind), &mut name.raw) })?;
+    check(library, |minor| unsafe {
+        (library.gss_import_name)(minor, &text, &oid(kind), &mut name.raw)
+    })?;
     Ok(name)
 }
 
@@ -244,10 +285,19 @@ fn check(library: &'static Library, call: impl FnOnce(&mut u32) -> u32) -> Resul
     if major & ERROR_BITS == 0 {
         return Ok(());
     }
-    let (code, kind) = if minor == 0 { (major, GSS_CODE) } else { (minor, MECHANISM_CODE) };
+    let (code, kind) = if minor == 0 {
+        (major, GSS_CODE)
+    } else {
+        (minor, MECHANISM_CODE)
+    };
     let mut text = Output::new(library);
     // SAFETY: the outputs are locals. A null mechanism means the one that gave the code.
     unsafe { (library.gss_display_status)(&mut 0, code, kind, null(), &mut 0, &mut text.buffer) };
-    let message = String::from_utf8_lossy(text.bytes()).trim_end_matches('\0').into();
-    Err(Failure { code: minor.cast_signed(), message })
+    let message = String::from_utf8_lossy(text.bytes())
+        .trim_end_matches('\0')
+        .into();
+    Err(Failure {
+        code: minor.cast_signed(),
+        message,
+    })
 }

@@ -58,7 +58,10 @@ mod tests {
 
     #[test]
     fn lists_each_live_principal_once() {
-        assert_eq!(principals_in(&[&MAGIC, ENTRY, DELETED, ENTRY].concat()).unwrap(), ["yarn/h@R"]);
+        assert_eq!(
+            principals_in(&[&MAGIC, ENTRY, DELETED, ENTRY].concat()).unwrap(),
+            ["yarn/h@R"]
+        );
         assert_eq!(principals_in(&MAGIC), Some(vec![]));
         assert_eq!(principals_in(&[&MAGIC, &ENTRY[..12]].concat()), None);
         assert_eq!(principals_in(b"BQIAAAA= in base64"), None);

@@ -57,8 +57,18 @@ struct Login {
 impl Kerberos {
     pub(crate) fn new(settings: Settings, timeout: Duration) -> Self {
         let retry = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
-        let state = State { settings, login: None, failure: None, retry, retry_at: Instant::now() };
-        Self { state: Arc::new(state.into()), is_rejected: Arc::default(), timeout }
+        let state = State {
+            settings,
+            login: None,
+            failure: None,
+            retry,
+            retry_at: Instant::now(),
+        };
+        Self {
+            state: Arc::new(state.into()),
+            is_rejected: Arc::default(),
+            timeout,
+        }
     }
 
     /// Asks the KDC only if there is no fresh ticket.
@@ -90,9 +100,12 @@ impl Kerberos {
             let is_rejected = self.is_rejected.swap(false, Relaxed);
             off_thread(move || work(state.login(is_rejected)?)).await
         };
-        let too_slow =
-            || KerberosError::KdcUnreachable { cause: format!("none answered in {:?}", self.timeout) };
-        tokio::time::timeout(self.timeout, outcome).await.map_err(|_| too_slow())?
+        let too_slow = || KerberosError::KdcUnreachable {
+            cause: format!("none answered in {:?}", self.timeout),
+        };
+        tokio::time::timeout(self.timeout, outcome)
+            .await
+            .map_err(|_| too_slow())?
     }
 }
 
@@ -106,7 +119,9 @@ impl State {
         match (&self.login, &self.failure) {
             (Some(login), None) => Ok(login),
             (Some(login), Some(_)) if Instant::now() < login.expires_at => Ok(login),
-            (_, failure) => Err(failure.clone().expect("without a login, there has been a failure")),
+            (_, failure) => Err(failure
+                .clone()
+                .expect("without a login, there has been a failure")),
         }
     }
 
@@ -145,17 +160,33 @@ fn log_in(settings: &Settings) -> Result<Login, KerberosError> {
 }
 
 fn acquire(library: &'static Library, key: Option<KeytabEntry>) -> Result<Login, KerberosError> {
-    let failed =
-        |failure| explain(failure, key.as_ref().map_or("the default principal", |key| &key.principal), "");
+    let failed = |failure| {
+        explain(
+            failure,
+            key.as_ref().map_or("the default principal", |key| &key.principal),
+            "",
+        )
+    };
     let credential = Credential::acquire(library, key.as_ref()).map_err(failed)?;
     let (principal, life) = credential.inquire().map_err(failed)?;
     if life.is_zero() {
-        return Err(KerberosError::Other { cause: format!("the ticket of {principal} has expired") });
+        return Err(KerberosError::Other {
+            cause: format!("the ticket of {principal} has expired"),
+        });
     }
     let clock_offset = credential.clock_offset();
-    let report = LoginReport { principal, keytab: key.map(|key| key.keytab), clock_offset };
+    let report = LoginReport {
+        principal,
+        keytab: key.map(|key| key.keytab),
+        clock_offset,
+    };
     let now = Instant::now();
-    Ok(Login { credential, report, renew_at: now + life / 2, expires_at: now + life })
+    Ok(Login {
+        credential,
+        report,
+        renew_at: now + life / 2,
+        expires_at: now + life,
+    })
 }
 
 /// MIT's codes, counted from the start of its table. Those under 128 are RFC 4120's.

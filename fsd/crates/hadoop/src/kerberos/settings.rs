@@ -32,7 +32,9 @@ impl Settings {
         Self {
             is_explicit: principal.is_some() || keytab.is_some(),
             principal: principal.or_else(|| conf.get_trimmed("yarn.nodemanager.principal")),
-            keytab: keytab.or_else(site_keytab).unwrap_or_else(|| DEFAULT_KEYTAB.into()),
+            keytab: keytab
+                .or_else(site_keytab)
+                .unwrap_or_else(|| DEFAULT_KEYTAB.into()),
             node_manager_host: conf.get_trimmed("yarn.nodemanager.hostname"),
         }
     }
@@ -41,10 +43,22 @@ impl Settings {
     pub(super) fn find_key(&self) -> Result<KeytabEntry, KerberosError> {
         let pattern = self.principal.as_deref().ok_or(KerberosError::NoPrincipal)?;
         let held = keytab::principals(&self.keytab)?;
-        let hosts = || [machine::full_name()].into_iter().chain(self.node_manager_host.clone()).collect();
+        let hosts = || {
+            [machine::full_name()]
+                .into_iter()
+                .chain(self.node_manager_host.clone())
+                .collect()
+        };
         match choose(pattern, &held, hosts) {
-            Ok(principal) => Ok(KeytabEntry { principal, keytab: self.keytab.clone() }),
-            Err(wanted) => Err(KerberosError::NotInKeytab { path: self.keytab.clone(), wanted, held }),
+            Ok(principal) => Ok(KeytabEntry {
+                principal,
+                keytab: self.keytab.clone(),
+            }),
+            Err(wanted) => Err(KerberosError::NotInKeytab {
+                path: self.keytab.clone(),
+                wanted,
+                held,
+            }),
         }
     }
 }
@@ -57,20 +71,29 @@ fn choose(pattern: &str, held: &[String], hosts: impl FnOnce() -> Vec<String>) -
     let find = |wanted: &str| {
         let with_realm =
             |principal: &&String| principal.rsplit_once('@').is_some_and(|(name, _)| name == wanted);
-        held.iter().find(|principal| *principal == wanted || with_realm(principal)).cloned()
+        held.iter()
+            .find(|principal| *principal == wanted || with_realm(principal))
+            .cloned()
     };
     let Some((service, realm)) = pattern.split_once("/_HOST") else {
         return find(pattern).ok_or_else(|| pattern.into());
     };
     let prefix = format!("{service}/");
-    let of_any_host: Vec<_> =
-        held.iter().filter(|it| it.starts_with(&prefix) && it.ends_with(realm)).collect();
+    let of_any_host: Vec<_> = held
+        .iter()
+        .filter(|it| it.starts_with(&prefix) && it.ends_with(realm))
+        .collect();
     if let [only] = of_any_host[..] {
         return Ok(only.clone());
     }
-    let wanted: Vec<_> =
-        hosts().iter().map(|host| format!("{prefix}{}{realm}", host.to_lowercase())).collect();
-    wanted.iter().find_map(|wanted| find(wanted)).ok_or_else(|| wanted[0].clone())
+    let wanted: Vec<_> = hosts()
+        .iter()
+        .map(|host| format!("{prefix}{}{realm}", host.to_lowercase()))
+        .collect();
+    wanted
+        .iter()
+        .find_map(|wanted| find(wanted))
+        .ok_or_else(|| wanted[0].clone())
 }
 
 #[cfg(test)]
@@ -82,10 +105,30 @@ mod tests {
         for (case, pattern, held, expected) in [
             ("as written", "amy@R", "amy@R bob@R", Ok("amy@R")),
             ("no realm", "amy", "amy/a@R amy@R", Ok("amy@R")),
-            ("the only host", "yarn/_HOST@R", "HTTP/x@R yarn/x@R", Ok("yarn/x@R")),
-            ("this machine", "yarn/_HOST@R", "yarn/a@R yarn/b@R yarn/x@R", Ok("yarn/a@R")),
-            ("the NodeManager's host", "yarn/_HOST", "yarn/b@R yarn/x@R", Ok("yarn/b@R")),
-            ("other hosts", "yarn/_HOST@R", "yarn/x@R yarn/y@R", Err("yarn/a@R")),
+            (
+                "the only host",
+                "yarn/_HOST@R",
+                "HTTP/x@R yarn/x@R",
+                Ok("yarn/x@R"),
+            ),
+            (
+                "this machine",
+                "yarn/_HOST@R",
+                "yarn/a@R yarn/b@R yarn/x@R",
+                Ok("yarn/a@R"),
+            ),
+            (
+                "the NodeManager's host",
+                "yarn/_HOST",
+                "yarn/b@R yarn/x@R",
+                Ok("yarn/b@R"),
+            ),
+            (
+                "other hosts",
+                "yarn/_HOST@R",
+                "yarn/x@R yarn/y@R",
+                Err("yarn/a@R"),
+            ),
             ("another realm", "yarn/_HOST@R", "yarn/a@OTHER", Err("yarn/a@R")),
             ("another service", "nm/_HOST@R", "yarn/a@R", Err("nm/a@R")),
             ("a host as written", "yarn/a@R", "yarn/x@R", Err("yarn/a@R")),

@@ -9,7 +9,11 @@ use crate::membership::Membership;
 fn any_json() -> impl Strategy<Value = Value> {
     let key = "components|containers|name|hostname|ip|state|component_instance_name|[\\[{\"\\\\]{0,2}";
     let text = "READY|192\\.0\\.2\\.1|[a\\]}{\"\\\\/. \n]{0,4}";
-    let leaf = prop_oneof![Just(Value::Null), any::<i8>().prop_map(Value::from), text.prop_map(Value::from)];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<i8>().prop_map(Value::from),
+        text.prop_map(Value::from)
+    ];
     leaf.prop_recursive(6, 60, 5, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
@@ -62,9 +66,14 @@ fn the_order_of_keys_makes_no_difference_and_the_last_of_two_wins() {
     ] {
         let document = format!(r#"{{"components":[7,{{{component}}}]}}"#);
         for document in [document.replace("7,", ""), document] {
-            let components =
-                Membership::of_stored(Some(document.as_bytes()), &Default::default()).unwrap().components;
-            assert_eq!(components, [("web".into(), "wanted\n".into())].into(), "{document}");
+            let components = Membership::of_stored(Some(document.as_bytes()), &Default::default())
+                .unwrap()
+                .components;
+            assert_eq!(
+                components,
+                [("web".into(), "wanted\n".into())].into(),
+                "{document}"
+            );
         }
     }
 }

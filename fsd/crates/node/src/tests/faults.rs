@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use yarn_sysfs_base::store::Operation;
 use yarn_sysfs_client::Address;
+use yarn_sysfs_store::Operation;
 
 use super::rig::{ALICE, BOB, Latch, Rig, id, until};
 use crate::{ContainerFiles, Drain, Limits, NodeError, Views, Writer};
@@ -20,10 +20,11 @@ async fn with_a_document() -> Rig {
 }
 
 fn fail(rig: &Rig, failing: &'static [Operation]) {
-    rig.store.inject_faults(|operation, _| match failing.contains(&operation) {
-        true => Err(ErrorKind::StorageFull.into()),
-        false => Ok(()),
-    });
+    rig.store
+        .inject_faults(|operation, _| match failing.contains(&operation) {
+            true => Err(ErrorKind::StorageFull.into()),
+            false => Ok(()),
+        });
 }
 
 #[tokio::test]
@@ -31,7 +32,10 @@ async fn a_failed_write_changes_nothing() {
     let rig = with_a_document().await;
     fail(&rig, &[Operation::Write]);
     for app in ["shop", "other"] {
-        assert!(matches!(rig.publish(Writer::Admin, app, NEW).await, Err(NodeError::Store(_))));
+        assert!(matches!(
+            rig.publish(Writer::Admin, app, NEW).await,
+            Err(NodeError::Store(_))
+        ));
     }
     assert_eq!(rig.read("shop", "service.json").unwrap(), OLD);
     assert_eq!(rig.node.apps().len(), 1);
@@ -41,18 +45,37 @@ async fn a_failed_write_changes_nothing() {
 async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
     let rig = with_a_document().await;
     fail(&rig, &[Operation::Sync]);
-    assert!(matches!(rig.publish(Writer::Admin, "shop", NEW).await, Err(NodeError::NotDurable(_))));
+    assert!(matches!(
+        rig.publish(Writer::Admin, "shop", NEW).await,
+        Err(NodeError::NotDurable(_))
+    ));
     // The disk is known to be bad now, so neither a repeat nor a later version is shown or acknowledged.
     for body in [NEW, r#"{"v":3}"#] {
-        assert!(matches!(rig.publish(Writer::Admin, "shop", body).await, Err(NodeError::Store(_))));
+        assert!(matches!(
+            rig.publish(Writer::Admin, "shop", body).await,
+            Err(NodeError::Store(_))
+        ));
         assert_eq!(rig.read("shop", "service.json").unwrap(), NEW);
     }
-    assert_eq!(rig.restart(Limits::default()).await.read("shop", "service.json").unwrap(), NEW);
+    assert_eq!(
+        rig.restart(Limits::default())
+            .await
+            .read("shop", "service.json")
+            .unwrap(),
+        NEW
+    );
 }
 
 fn address() -> Address {
     let (name, host) = ("am".parse().unwrap(), "h".into());
-    Address { name, app_id: id("shop"), attempt_id: 0, host, port: 1, timestamp: 1 }
+    Address {
+        name,
+        app_id: id("shop"),
+        attempt_id: 0,
+        host,
+        port: 1,
+        timestamp: 1,
+    }
 }
 
 #[tokio::test]
@@ -79,7 +102,13 @@ async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
     tokio::spawn(async move { node.set_address(Writer::Admin, address()).await });
     until(|| latch.arrivals() == 1).await;
     assert_eq!(rig.read("shop", "addresses/am").unwrap(), "h:1\n");
-    assert_eq!(rig.restart(Limits::default()).await.read("shop", "addresses/am").unwrap(), "h:1\n");
+    assert_eq!(
+        rig.restart(Limits::default())
+            .await
+            .read("shop", "addresses/am")
+            .unwrap(),
+        "h:1\n"
+    );
     latch.open();
 }
 
@@ -97,7 +126,10 @@ async fn a_failed_read_is_not_taken_for_no_document() {
 async fn a_view_that_missed_a_change_is_repaired() {
     let rig = with_a_document().await;
     rig.tree.is_failing.store(true, Ordering::SeqCst);
-    assert!(matches!(rig.publish(Writer::Admin, "shop", NEW).await, Err(NodeError::Announce(_))));
+    assert!(matches!(
+        rig.publish(Writer::Admin, "shop", NEW).await,
+        Err(NodeError::Announce(_))
+    ));
     rig.tree.is_failing.store(false, Ordering::SeqCst);
     until(|| rig.read("shop", "service.json").unwrap() == NEW).await;
 }
@@ -107,12 +139,23 @@ async fn a_removal_on_a_bad_disk_takes_effect_and_hands_nothing_on() {
     let rig = Rig::new(Limits::default()).await;
     rig.publish(Writer::User(ALICE), "shop", OLD).await.unwrap();
     fail(&rig, &[Operation::Remove]);
-    assert!(matches!(rig.node.remove_app(Writer::Admin, &id("shop")).await, Err(NodeError::NotDurable(_))));
+    assert!(matches!(
+        rig.node.remove_app(Writer::Admin, &id("shop")).await,
+        Err(NodeError::NotDurable(_))
+    ));
     assert_eq!(rig.read("shop", "service.json"), None);
     fail(&rig, &[]);
-    rig.node.add_app(Writer::User(BOB), &id("shop"), super::rig::owner(BOB), "api").await.unwrap();
+    rig.node
+        .add_app(Writer::User(BOB), &id("shop"), super::rig::owner(BOB), "api")
+        .await
+        .unwrap();
     until(|| rig.store.unsaved() == 0).await;
-    let app = rig.restart(Limits::default()).await.node.app(&id("shop")).unwrap();
+    let app = rig
+        .restart(Limits::default())
+        .await
+        .node
+        .app(&id("shop"))
+        .unwrap();
     assert_eq!((app.owner.uid, app.document_bytes), (BOB, None));
 }
 
@@ -127,8 +170,14 @@ async fn a_drain_and_a_container_reach_a_view_whose_publish_waits_for_the_disk()
     });
     let meanwhile = async {
         until(|| latch.arrivals() == 1).await;
-        let files = ContainerFiles { limits: "{}".into(), usage_recipe: "{}".into() };
-        rig.node.set_containers(&id("shop"), [("job".into(), files)].into()).await.unwrap();
+        let files = ContainerFiles {
+            limits: "{}".into(),
+            usage_recipe: "{}".into(),
+        };
+        rig.node
+            .set_containers(&id("shop"), [("job".into(), files)].into())
+            .await
+            .unwrap();
         let pending = rig.node.change_drain(|_| Some(Drain::default()));
         assert!(rig.node.drain().is_some());
         rig.node.sync_views(Views::WithContainers).await.unwrap();
@@ -137,6 +186,8 @@ async fn a_drain_and_a_container_reach_a_view_whose_publish_waits_for_the_disk()
         latch.open();
         pending.stored().await.unwrap();
     };
-    tokio::join!(rig.publish(Writer::Admin, "shop", NEW), meanwhile).0.unwrap();
+    tokio::join!(rig.publish(Writer::Admin, "shop", NEW), meanwhile)
+        .0
+        .unwrap();
     assert!(rig.restart(Limits::default()).await.node.drain().is_some());
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use yarn_sysfs_base::store::Operation;
+use yarn_sysfs_store::Operation;
 
 use super::rig::{ALICE, BOB, Latch, Rig, YARN_APP, id, owner, until};
 use crate::{Limits, NodeError, Publish, Writer};
@@ -30,8 +30,14 @@ async fn a_copy_from_yarn_never_reaches_a_view_that_was_taken_since_the_claim() 
     let (rig, app) = (Rig::new(Limits::default()).await, id(YARN_APP));
     rig.node.claim_app(&app, owner(ALICE)).await.unwrap();
     rig.node.remove_app(Writer::User(ALICE), &app).await.unwrap();
-    rig.node.add_app(Writer::User(BOB), &app, owner(BOB), "api").await.unwrap();
-    let copied = rig.node.publish(&app, Publish::copy(r#"{"secret":1}"#.into(), None)).await;
+    rig.node
+        .add_app(Writer::User(BOB), &app, owner(BOB), "api")
+        .await
+        .unwrap();
+    let copied = rig
+        .node
+        .publish(&app, Publish::copy(r#"{"secret":1}"#.into(), None))
+        .await;
     assert!(matches!(copied, Err(NodeError::NotOwner(_))), "{copied:?}");
     assert_eq!(rig.read(YARN_APP, "service.json"), None);
 }
@@ -44,7 +50,13 @@ async fn of_writes_that_expect_one_version_exactly_one_wins() {
     let outcomes =
         join_all((0..8).map(|n| rig.node.publish(&app, Publish::copy(body(n).into(), seen)))).await;
     let winner = outcomes.iter().position(Result::is_ok).unwrap();
-    assert_eq!(outcomes.iter().filter(|it| matches!(it, Err(NodeError::VersionMismatch(_)))).count(), 7);
+    assert_eq!(
+        outcomes
+            .iter()
+            .filter(|it| matches!(it, Err(NodeError::VersionMismatch(_))))
+            .count(),
+        7
+    );
     assert_eq!(rig.read("shop", "service.json"), Some(body(winner)));
 }
 
@@ -52,7 +64,10 @@ async fn of_writes_that_expect_one_version_exactly_one_wins() {
 async fn a_version_lasts_through_a_restart_and_never_comes_back() {
     let (rig, app) = (Rig::new(Limits::default()).await, id("shop"));
     let first = rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version;
-    assert_eq!(rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version, first);
+    assert_eq!(
+        rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version,
+        first
+    );
     let rig = rig.restart(Limits::default()).await;
     assert_eq!(rig.node.app(&app).unwrap().version, first);
     rig.node.remove_app(Writer::Admin, &app).await.unwrap();
@@ -71,7 +86,11 @@ async fn a_users_backlog_holds_two_threads_and_delays_no_admin() {
         Ok(())
     });
     let names: Vec<_> = (0..40).map(|index| format!("flood{index}")).collect();
-    let flood = join_all(names.iter().map(|name| rig.publish(Writer::User(BOB), name, "{}")));
+    let flood = join_all(
+        names
+            .iter()
+            .map(|name| rig.publish(Writer::User(BOB), name, "{}")),
+    );
     let others = async {
         until(|| latch.arrivals() == 2).await;
         rig.publish(Writer::Admin, "root", "{}").await.unwrap();

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tempfile::TempDir;
-use yarn_sysfs_base::store::Store;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_client::AppId;
+use yarn_sysfs_store::Store;
 use yarn_sysfs_tree::{AnnounceError, Entries};
 
 use crate::{
@@ -59,15 +59,31 @@ impl Rig {
         let store =
             Store::open_with_spare(&dir.path().join("state"), Some(&dir.path().join("spare"))).unwrap();
         let tree = FaultyTree::default();
-        let node = Node::open("host".into(), limits, store.clone(), tree.clone()).await.unwrap();
+        let node = Node::open("host".into(), limits, store.clone(), tree.clone())
+            .await
+            .unwrap();
         node.start(&Tasks::default()).await.unwrap();
-        Self { node, store, tree, dir }
+        Self {
+            node,
+            store,
+            tree,
+            dir,
+        }
     }
 
     pub async fn publish(&self, writer: Writer, app: &str, body: &str) -> Result<Publication, NodeError> {
-        let uid = if let Writer::User(uid) = writer { uid } else { rustix::process::geteuid().as_raw() };
+        let uid = if let Writer::User(uid) = writer {
+            uid
+        } else {
+            rustix::process::geteuid().as_raw()
+        };
         let body = Bytes::copy_from_slice(body.as_bytes());
-        let publish = Publish { writer, body, precondition: Precondition::None, owner: Some(owner(uid)) };
+        let publish = Publish {
+            writer,
+            body,
+            precondition: Precondition::None,
+            owner: Some(owner(uid)),
+        };
         self.node.publish(&id(app), publish).await
     }
 
@@ -82,7 +98,10 @@ pub fn id(text: &str) -> AppId {
 }
 
 pub fn owner(uid: u32) -> Owner {
-    Owner { user: uid.to_string(), uid }
+    Owner {
+        user: uid.to_string(),
+        uid,
+    }
 }
 
 pub async fn until(mut condition: impl FnMut() -> bool) {
@@ -91,7 +110,9 @@ pub async fn until(mut condition: impl FnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("the condition never came true");
+    tokio::time::timeout(Duration::from_secs(60), wait)
+        .await
+        .expect("the condition never came true");
 }
 
 /// Holds threads until it is opened.
@@ -106,7 +127,10 @@ impl Latch {
     pub fn pass(&self) {
         let mut state = self.state.lock().unwrap();
         state.1 += 1;
-        drop(self.opened.wait_timeout_while(state, Duration::from_secs(60), |(is_open, _)| !*is_open));
+        drop(
+            self.opened
+                .wait_timeout_while(state, Duration::from_secs(60), |(is_open, _)| !*is_open),
+        );
     }
 
     pub fn arrivals(&self) -> usize {

@@ -5,7 +5,13 @@ use crate::memory::SharedMemory;
 use crate::protocol::{Entries, Patch};
 
 fn many_files(count: usize, size: usize, byte: u8) -> Entries {
-    app("a", 0, (0..count).map(|index| (format!("c{index}"), file(vec![byte; size]))).collect())
+    app(
+        "a",
+        0,
+        (0..count)
+            .map(|index| (format!("c{index}"), file(vec![byte; size])))
+            .collect(),
+    )
 }
 
 fn open_journal(bytes: &[u8]) -> std::io::Result<Rig> {
@@ -16,7 +22,12 @@ fn open_journal(bytes: &[u8]) -> std::io::Result<Rig> {
 
 fn journal_of(transaction: &[u8]) -> Vec<u8> {
     let header = [1u64, 1].map(u64::to_le_bytes);
-    [header.as_flattened(), &(transaction.len() as u32).to_le_bytes(), transaction].concat()
+    [
+        header.as_flattened(),
+        &(transaction.len() as u32).to_le_bytes(),
+        transaction,
+    ]
+    .concat()
 }
 
 fn named(content: Content) -> Inode {
@@ -43,9 +54,16 @@ fn records_keep_the_form_that_the_first_release_reads() {
     ];
     for (content, bytes) in contents {
         let expected = [&[0, 0xac, 2, 1, 1, b'f', 4, 1, 1, 5], bytes].concat();
-        assert_eq!(postcard::to_stdvec(&Change::Put(named(content))).unwrap(), expected);
+        assert_eq!(
+            postcard::to_stdvec(&Change::Put(named(content))).unwrap(),
+            expected
+        );
     }
-    let others = vec![Change::Mark(3, State::Sample), Change::Drop(3), Change::NextIno(4)];
+    let others = vec![
+        Change::Mark(3, State::Sample),
+        Change::Drop(3),
+        Change::NextIno(4),
+    ];
     assert_eq!(postcard::to_stdvec(&others).unwrap(), [3, 1, 3, 5, 2, 3, 3, 4]);
 }
 
@@ -53,12 +71,19 @@ fn records_keep_the_form_that_the_first_release_reads() {
 fn a_journal_cut_at_any_byte_gives_a_state_that_the_tree_has_had() {
     let mut rig = Rig::new(ROOMY);
     let states = std::cell::RefCell::new(vec![rig.contents()]);
-    for patch in
-        [many_files(2, 3, 1), many_files(3, 3, 2), many_files(1, 0, 0), vec![("a".into(), Patch::Absent)]]
-    {
-        rig.announce_observed(&patch, |rig| states.borrow_mut().push(rig.contents())).unwrap();
+    for patch in [
+        many_files(2, 3, 1),
+        many_files(3, 3, 2),
+        many_files(1, 0, 0),
+        vec![("a".into(), Patch::Absent)],
+    ] {
+        rig.announce_observed(&patch, |rig| states.borrow_mut().push(rig.contents()))
+            .unwrap();
     }
-    let log = rig.files[..2].iter().max_by_key(|file| file.size().unwrap()).unwrap();
+    let log = rig.files[..2]
+        .iter()
+        .max_by_key(|file| file.size().unwrap())
+        .unwrap();
     let mut bytes = vec![0; log.size().unwrap() as usize];
     log.read(0, &mut bytes).unwrap();
     let mut replayed = Vec::new();
@@ -82,11 +107,16 @@ fn a_fault_or_a_crash_at_any_point_of_a_compaction_loses_nothing() {
             for byte in [1, 2] {
                 rig.announce(&many_files(36, 1000, byte)).unwrap();
             }
-            assert!(rig.files[..2].iter().all(|file| file.size().unwrap() > 0), "no compaction is under way");
+            assert!(
+                rig.files[..2].iter().all(|file| file.size().unwrap() > 0),
+                "no compaction is under way"
+            );
             rig.plan(Some(Fault { after, is_crash }));
             for round in 0..7 {
-                let change =
-                    vec![(format!("c{}", 35 - 5 * round), file("new")), (format!("c{round}"), Patch::Absent)];
+                let change = vec![
+                    (format!("c{}", 35 - 5 * round), file("new")),
+                    (format!("c{round}"), Patch::Absent),
+                ];
                 if rig.announce(&vec![("a".into(), Patch::Within(change))]).is_err() && is_crash {
                     break;
                 }
@@ -109,7 +139,11 @@ fn the_journal_follows_the_size_of_the_tree_and_numbers_are_not_used_again() {
     for byte in 0..8 {
         rig.announce(&many_files(200, 1000, byte)).unwrap();
         rig.sweep().unwrap();
-        assert!(rig.journal_bytes() < 200 * 1050 * 3 / 2, "{}", rig.journal_bytes());
+        assert!(
+            rig.journal_bytes() < 200 * 1050 * 3 / 2,
+            "{}",
+            rig.journal_bytes()
+        );
     }
     let last = rig.find(READER, "a/c199").unwrap();
     rig.announce(&vec![("a".into(), Patch::Absent)]).unwrap();
@@ -128,7 +162,20 @@ fn an_empty_file_takes_what_the_limits_assume() {
 #[test]
 fn a_later_format_and_a_damaged_frame_are_refused_by_name() {
     let later = memfd();
-    later.write(0, [2u64, 1].map(u64::to_le_bytes).as_flattened()).unwrap();
-    assert!(check_format(&[memfd(), later]).unwrap_err().to_string().contains("has format 2"));
-    assert!(open_journal(&journal_of(&[1, 9])).err().unwrap().to_string().contains("damaged at byte 16"));
+    later
+        .write(0, [2u64, 1].map(u64::to_le_bytes).as_flattened())
+        .unwrap();
+    assert!(
+        check_format(&[memfd(), later])
+            .unwrap_err()
+            .to_string()
+            .contains("has format 2")
+    );
+    assert!(
+        open_journal(&journal_of(&[1, 9]))
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("damaged at byte 16")
+    );
 }

@@ -28,7 +28,10 @@ fn round() -> impl Strategy<Value = Round> {
     let name = |names: &'static [&'static str]| prop::sample::select(names).prop_map(String::from);
     let content = || (0..2u8, prop::sample::select(&SIZES[..])).prop_map(|(byte, size)| vec![byte; size]);
     let directory = move || prop::collection::btree_map(name(&["w", "x", "y", "z"]), content(), 0..4);
-    let wanted = (directory(), prop::collection::btree_map(name(&["d", "e"]), directory(), 0..2));
+    let wanted = (
+        directory(),
+        prop::collection::btree_map(name(&["d", "e"]), directory(), 0..2),
+    );
     let fault = (0..12usize, any::<bool>()).prop_map(|(after, is_crash)| Fault { after, is_crash });
     (
         name(&["a", "b"]),
@@ -36,19 +39,40 @@ fn round() -> impl Strategy<Value = Round> {
         prop::option::of(fault),
         any::<prop::sample::Index>(),
     )
-        .prop_map(|(app, wanted, fault, holds)| Round { app, wanted, fault, holds })
+        .prop_map(|(app, wanted, fault, holds)| Round {
+            app,
+            wanted,
+            fault,
+            holds,
+        })
 }
 
 impl Round {
     fn patch(&self) -> Entries {
-        let Some((files, directories)) = &self.wanted else { return vec![(self.app.clone(), Patch::Absent)] };
+        let Some((files, directories)) = &self.wanted else {
+            return vec![(self.app.clone(), Patch::Absent)];
+        };
         let entries = |files: &Directory| -> Entries {
-            files.iter().map(|(name, bytes)| (name.clone(), file(bytes.clone()))).collect()
+            files
+                .iter()
+                .map(|(name, bytes)| (name.clone(), file(bytes.clone())))
+                .collect()
         };
         let directories = directories.iter().map(|(name, files)| {
-            (name.clone(), Patch::Dir { owner: None, entries: entries(files), exact: true })
+            (
+                name.clone(),
+                Patch::Dir {
+                    owner: None,
+                    entries: entries(files),
+                    exact: true,
+                },
+            )
         });
-        app(&self.app, 0, entries(files).into_iter().chain(directories).collect())
+        app(
+            &self.app,
+            0,
+            entries(files).into_iter().chain(directories).collect(),
+        )
     }
 
     fn applied_to(&self, model: &Files) -> Files {
@@ -56,9 +80,15 @@ impl Round {
         let prefix = format!("{}/", self.app);
         model.retain(|path, _| !path.starts_with(&prefix));
         if let Some((files, directories)) = &self.wanted {
-            let inner = directories.iter().map(|(name, files)| (format!("{prefix}{name}/"), files));
+            let inner = directories
+                .iter()
+                .map(|(name, files)| (format!("{prefix}{name}/"), files));
             for (prefix, files) in inner.chain([(prefix.clone(), files)]) {
-                model.extend(files.iter().map(|(name, bytes)| (format!("{prefix}{name}"), bytes.clone())));
+                model.extend(
+                    files
+                        .iter()
+                        .map(|(name, bytes)| (format!("{prefix}{name}"), bytes.clone())),
+                );
                 model.insert(prefix, Vec::new());
             }
         }
@@ -69,7 +99,10 @@ impl Round {
 fn assert_each_file_is_old_or_new(rig: &Rig, before: &Files, after: &Files) {
     let now = rig.contents();
     for path in before.keys().chain(after.keys()).chain(now.keys()) {
-        assert!([before.get(path), after.get(path)].contains(&now.get(path)), "{path}");
+        assert!(
+            [before.get(path), after.get(path)].contains(&now.get(path)),
+            "{path}"
+        );
     }
 }
 
@@ -131,11 +164,25 @@ proptest! {
 fn only_the_thread_that_staged_a_change_can_commit_it_and_only_until_a_newer_agent_comes() {
     let rig = Rig::new(ROOMY);
     let filesystem = &mut *rig.shared.lock();
-    filesystem.stage(0, ANNOUNCER, &vec![("f".into(), file(vec![1; 5000]))], || None).unwrap();
-    assert!(matches!(filesystem.commit(READER, ROOT, "f"), Err(CommitError::NotStaged)));
-    let successor = Caller { process: 20, thread: 21, cpu: 0 };
-    filesystem.stage(1, successor, &vec![("f".into(), file("new"))], || None).unwrap();
-    assert!(matches!(filesystem.commit(ANNOUNCER.thread, ROOT, "f"), Err(CommitError::NotStaged)));
+    filesystem
+        .stage(0, ANNOUNCER, &vec![("f".into(), file(vec![1; 5000]))], || None)
+        .unwrap();
+    assert!(matches!(
+        filesystem.commit(READER, ROOT, "f"),
+        Err(CommitError::NotStaged)
+    ));
+    let successor = Caller {
+        process: 20,
+        thread: 21,
+        cpu: 0,
+    };
+    filesystem
+        .stage(1, successor, &vec![("f".into(), file("new"))], || None)
+        .unwrap();
+    assert!(matches!(
+        filesystem.commit(ANNOUNCER.thread, ROOT, "f"),
+        Err(CommitError::NotStaged)
+    ));
     assert_eq!(rig.blob_bytes(), 0);
     filesystem.commit(successor.thread, ROOT, "f").unwrap();
 }
@@ -145,7 +192,13 @@ fn a_patch_with_a_bad_name_changes_nothing() {
     let mut rig = Rig::new(ROOMY);
     for name in ["", ".", "..", "a/b", "a\0", &"x".repeat(256)] {
         let patch = vec![("good".into(), file(vec![1; 5000])), (name.into(), file(""))];
-        assert!(rig.announce(&patch).unwrap_err().to_string().contains("cannot be the name"), "{name:?}");
+        assert!(
+            rig.announce(&patch)
+                .unwrap_err()
+                .to_string()
+                .contains("cannot be the name"),
+            "{name:?}"
+        );
         assert_eq!((rig.contents(), rig.blob_bytes()), (Files::new(), 0));
     }
 }

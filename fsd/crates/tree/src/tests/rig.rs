@@ -19,9 +19,16 @@ use crate::sweeper;
 use crate::tree::Tree;
 use crate::versions::PinLimits;
 
-pub const ANNOUNCER: Caller = Caller { process: 10, thread: 11, cpu: 0 };
+pub const ANNOUNCER: Caller = Caller {
+    process: 10,
+    thread: 11,
+    cpu: 0,
+};
 pub const READER: u32 = 99;
-pub const ROOMY: PinLimits = PinLimits { versions: 1000, bytes: 1 << 30 };
+pub const ROOMY: PinLimits = PinLimits {
+    versions: 1000,
+    bytes: 1 << 30,
+};
 
 /// Contents by path. A directory's path ends in a slash.
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -45,10 +52,15 @@ impl FaultyMemory {
         let mut planned = lock(&self.fault);
         match &mut *planned {
             None => return Ok(()),
-            Some(Fault { after: usize::MAX, .. }) => {}
+            Some(Fault {
+                after: usize::MAX, ..
+            }) => {}
             Some(Fault { after: 0, is_crash }) => {
                 cut_short();
-                *planned = is_crash.then_some(Fault { after: usize::MAX, is_crash: true });
+                *planned = is_crash.then_some(Fault {
+                    after: usize::MAX,
+                    is_crash: true,
+                });
             }
             Some(Fault { after, .. }) => {
                 *after -= 1;
@@ -70,7 +82,11 @@ impl SharedMemory for FaultyMemory {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let is_header = offset == 0 && bytes.len() == 16;
-        let part = if is_header { &[] } else { &bytes[..bytes.len() * 3 / 4] };
+        let part = if is_header {
+            &[]
+        } else {
+            &bytes[..bytes.len() * 3 / 4]
+        };
         self.check(|| self.file.write(offset, part).unwrap())?;
         self.file.write(offset, bytes)
     }
@@ -128,11 +144,19 @@ impl Rig {
 
     pub fn open(files: [File; 3], held: Held, limits: PinLimits) -> io::Result<Self> {
         let fault = Arc::<Mutex<_>>::default();
-        let [a, b, blobs] = files
-            .each_ref()
-            .map(|file| FaultyMemory { file: file.try_clone().unwrap(), fault: fault.clone() });
+        let [a, b, blobs] = files.each_ref().map(|file| FaultyMemory {
+            file: file.try_clone().unwrap(),
+            fault: fault.clone(),
+        });
         let (shared, _) = Shared::new(Tree::open([a, b], blobs)?, Box::new(held.clone()), limits);
-        Ok(Self { shared, held, files, fault, done: Vec::new(), deferred: Vec::new() })
+        Ok(Self {
+            shared,
+            held,
+            files,
+            fault,
+            done: Vec::new(),
+            deferred: Vec::new(),
+        })
     }
 
     /// Replaces the server, as the supervisor would.
@@ -173,7 +197,10 @@ impl Rig {
 
     /// Does what the backlog's thread does.
     pub fn resume(&mut self) {
-        let old = self.shared.resume(0, ANNOUNCER, &std::mem::take(&mut self.deferred)).unwrap();
+        let old = self
+            .shared
+            .resume(0, ANNOUNCER, &std::mem::take(&mut self.deferred))
+            .unwrap();
         self.touch_and_settle(old.steps).unwrap();
     }
 
@@ -194,8 +221,15 @@ impl Rig {
             Step::TouchVersion(ino) | Step::UnlinkVersion(ino) => (VERSIONS, ino.to_string()),
         };
         // The kernel creates only a name that it finds free, and changes only one that it finds.
-        let is_free = matches!(self.shared.lock().lookup(ANNOUNCER.thread, parent, &name), Lookup::Missing);
-        assert_eq!(is_free, matches!(step, Step::MakeDir(_) | Step::Write(_)), "{step:?}");
+        let is_free = matches!(
+            self.shared.lock().lookup(ANNOUNCER.thread, parent, &name),
+            Lookup::Missing
+        );
+        assert_eq!(
+            is_free,
+            matches!(step, Step::MakeDir(_) | Step::Write(_)),
+            "{step:?}"
+        );
         if !matches!(step, Step::TouchVersion(_)) {
             match self.shared.lock().commit(ANNOUNCER.thread, parent, &name) {
                 Ok(_) => {}
@@ -237,7 +271,9 @@ impl Rig {
             let children: Vec<_> = self.shared.lock().tree.children(dir, 0).cloned().collect();
             for child in children {
                 let path = format!("{prefix}{}", child.name);
-                let Some(ino) = self.find(READER, &path) else { continue };
+                let Some(ino) = self.find(READER, &path) else {
+                    continue;
+                };
                 assert_eq!(ino, child.ino);
                 if child.is_dir() {
                     files.insert(format!("{path}/"), Vec::new());
@@ -270,5 +306,12 @@ pub fn file(bytes: impl Into<Vec<u8>>) -> Patch {
 
 /// An application's directory that holds exactly these entries.
 pub fn app(name: &str, owner: u32, entries: Entries) -> Entries {
-    vec![(name.into(), Patch::Dir { owner: Some(owner), entries, exact: true })]
+    vec![(
+        name.into(),
+        Patch::Dir {
+            owner: Some(owner),
+            entries,
+            exact: true,
+        },
+    )]
 }

@@ -23,7 +23,11 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(config: &Config, hadoop_caps_root: bool) -> Self {
-        Self { config: config.clone(), cores: OnceLock::new(), node_cap: NodeCap::new(hadoop_caps_root) }
+        Self {
+            config: config.clone(),
+            cores: OnceLock::new(),
+            node_cap: NodeCap::new(hadoop_caps_root),
+        }
     }
 
     fn cores(&self) -> io::Result<u32> {
@@ -52,13 +56,19 @@ impl Cpu {
     }
 
     fn node_vcores(&self) -> io::Result<u32> {
-        Ok(match self.config.node_vcores.and_then(|vcores| u32::try_from(vcores).ok()) {
-            Some(vcores) => vcores,
-            None if self.config.detect_hardware == Some(true) => {
-                ((self.shared_cores()? * self.config.vcores_per_core.unwrap_or(1.0)) as u32).max(1)
-            }
-            None => 8,
-        })
+        Ok(
+            match self
+                .config
+                .node_vcores
+                .and_then(|vcores| u32::try_from(vcores).ok())
+            {
+                Some(vcores) => vcores,
+                None if self.config.detect_hardware == Some(true) => {
+                    ((self.shared_cores()? * self.config.vcores_per_core.unwrap_or(1.0)) as u32).max(1)
+                }
+                None => 8,
+            },
+        )
     }
 
     fn bandwidth(&self, limits: &Limits) -> Result<Option<Bandwidth>> {
@@ -68,7 +78,10 @@ impl Cpu {
                     (0.01..=100_000.0).contains(&cpus),
                     "cpus must be from 0.01 to 100000, and is {cpus}"
                 );
-                Ok(Some(Bandwidth { quota: (cpus * PERIOD as f64).round() as u64, period: PERIOD }))
+                Ok(Some(Bandwidth {
+                    quota: (cpus * PERIOD as f64).round() as u64,
+                    period: PERIOD,
+                }))
             }
             (None, Some(vcores)) if self.config.strict == Some(true) && vcores < self.node_vcores()? => {
                 Bandwidth::as_hadoop_gives(vcores as f32 * self.shared_cores()? / self.node_vcores()? as f32)
@@ -78,7 +91,9 @@ impl Cpu {
     }
 
     fn set_quota(&self, container: &mut Allocation) -> Result<Vec<Op>> {
-        let Some(bandwidth) = self.bandwidth(&container.limits)? else { return Ok(Vec::new()) };
+        let Some(bandwidth) = self.bandwidth(&container.limits)? else {
+            return Ok(Vec::new());
+        };
         bandwidth.report(container);
         Ok(bandwidth.set(container.group.require("cpu")?))
     }
@@ -106,7 +121,8 @@ impl ResourceHandler for Cpu {
     /// Lifts the cap that this container started under, if it has been turned off since.
     fn reacquire(&self, container: &Allocation) -> Result<Vec<Op>> {
         self.node_cap.reacquire(container)?;
-        self.node_cap.lift(root_of(container).filter(|_| self.percentage() == 100).as_ref())
+        self.node_cap
+            .lift(root_of(container).filter(|_| self.percentage() == 100).as_ref())
     }
 
     fn update(&self, container: &mut Allocation, _before: &Limits) -> Result<Vec<Op>> {
@@ -138,11 +154,19 @@ impl ResourceHandler for Cpu {
 }
 
 fn set_weight(container: &mut Allocation) -> Result<Option<Op>> {
-    let Limits { cpu_weight, opportunistic, vcores, .. } = container.limits;
+    let Limits {
+        cpu_weight,
+        opportunistic,
+        vcores,
+        ..
+    } = container.limits;
     ensure!(vcores != Some(0), "vcores must be at least 1");
     let (weight, shares) = match (cpu_weight, opportunistic, vcores) {
         (Some(weight), ..) => {
-            ensure!((1..=10_000).contains(&weight), "cpu_weight must be from 1 to 10000, and is {weight}");
+            ensure!(
+                (1..=10_000).contains(&weight),
+                "cpu_weight must be from 1 to 10000, and is {weight}"
+            );
             (weight, weight * 1024 / 100)
         }
         (None, Some(true), _) => (1, 2),
@@ -155,7 +179,11 @@ fn set_weight(container: &mut Allocation) -> Result<Option<Op>> {
         container.report("vcores", vcores);
     }
     let cgroup = container.group.require("cpu")?;
-    Ok(Some(if cgroup.v2 { cgroup.set("cpu.weight", weight) } else { cgroup.set("cpu.shares", shares) }))
+    Ok(Some(if cgroup.v2 {
+        cgroup.set("cpu.weight", weight)
+    } else {
+        cgroup.set("cpu.shares", shares)
+    }))
 }
 
 fn count_cores(logical: bool) -> io::Result<u32> {
@@ -165,8 +193,16 @@ fn count_cores(logical: bool) -> io::Result<u32> {
             siblings.extend(files::read(&cpu.path().join("topology/thread_siblings_list"))?);
         }
     }
-    let count = if logical { siblings.len() } else { BTreeSet::from_iter(siblings).len() };
-    Ok(if count == 0 { std::thread::available_parallelism()?.get() } else { count } as u32)
+    let count = if logical {
+        siblings.len()
+    } else {
+        BTreeSet::from_iter(siblings).len()
+    };
+    Ok(if count == 0 {
+        std::thread::available_parallelism()?.get()
+    } else {
+        count
+    } as u32)
 }
 
 #[cfg(test)]
@@ -176,15 +212,25 @@ mod tests {
 
     #[test]
     fn strict_mode_gives_hadoops_quotas() {
-        let config = Config { cpu_percentage: Some(50), strict: Some(true), ..Config::default() };
-        let cpu = Cpu { cores: OnceLock::from(8), ..Cpu::new(&config, false) };
+        let config = Config {
+            cpu_percentage: Some(50),
+            strict: Some(true),
+            ..Config::default()
+        };
+        let cpu = Cpu {
+            cores: OnceLock::from(8),
+            ..Cpu::new(&config, false)
+        };
         for (vcores, expected) in [
             (1, Some((500_000, SECOND))),
             (2, Some((SECOND, SECOND))),
             (6, Some((SECOND, 333_333))),
             (8, None),
         ] {
-            let limits = Limits { vcores: Some(vcores), ..Limits::default() };
+            let limits = Limits {
+                vcores: Some(vcores),
+                ..Limits::default()
+            };
             assert_eq!(
                 cpu.bandwidth(&limits).unwrap().map(|b| (b.quota, b.period)),
                 expected,

@@ -37,7 +37,10 @@ impl Disk {
     fn weigh(&self, container: &mut Allocation) -> Result<Option<Op>> {
         let (weight, op) = match container.limits.disk_weight {
             Some(weight) => {
-                ensure!((1..=1000).contains(&weight), "disk_weight must be from 1 to 1000, and is {weight}");
+                ensure!(
+                    (1..=1000).contains(&weight),
+                    "disk_weight must be from 1 to 1000, and is {weight}"
+                );
                 let op = set_weight(container.group.require("io")?, weight)?.context(
                     "the io controller has no weights here: they need a disk with the BFQ scheduler, or io.cost on v2",
                 )?;
@@ -45,7 +48,10 @@ impl Disk {
             }
             None => {
                 let cgroup = container.group.find("io").filter(|_| self.default_weight);
-                (HADOOP_WEIGHT, cgroup.map_or(Ok(None), |cgroup| set_weight(cgroup, HADOOP_WEIGHT))?)
+                (
+                    HADOOP_WEIGHT,
+                    cgroup.map_or(Ok(None), |cgroup| set_weight(cgroup, HADOOP_WEIGHT))?,
+                )
             }
         };
         Ok(op.inspect(|_| container.report("disk_weight", weight)))
@@ -56,7 +62,9 @@ impl Disk {
         if !limits.disk_devices.is_empty() {
             let find = |number: &str| whole_disk(number)?.context("there is no such block device");
             let numbers = limits.disk_devices.iter();
-            return numbers.map(|number| find(number).with_context(|| format!("disk {number:?}"))).collect();
+            return numbers
+                .map(|number| find(number).with_context(|| format!("disk {number:?}")))
+                .collect();
         }
         if !self.default_devices.is_empty() {
             return self
@@ -72,7 +80,10 @@ impl Disk {
                 disks.extend(number_of(&dir)?);
             }
         }
-        ensure!(!disks.is_empty(), "the io controller has no disk to cap; name one with --disk-device");
+        ensure!(
+            !disks.is_empty(),
+            "the io controller has no disk to cap; name one with --disk-device"
+        );
         Ok(disks)
     }
 }
@@ -92,7 +103,10 @@ impl ResourceHandler for Disk {
         if caps == [None; 4] {
             return Ok(ops);
         }
-        let (cgroup, disks) = (container.group.require("io")?.clone(), self.disks(&container.limits)?);
+        let (cgroup, disks) = (
+            container.group.require("io")?.clone(),
+            self.disks(&container.limits)?,
+        );
         for ((name, file, key), cap) in CAPS.into_iter().zip(caps) {
             let Some(cap) = cap else { continue };
             // v1 would read 0 as no cap at all, and v2 refuses 1.
@@ -109,33 +123,53 @@ impl ResourceHandler for Disk {
 
     fn update(&self, container: &mut Allocation, before: &Limits) -> Result<Vec<Op>> {
         let same_disks = before.disk_devices == container.limits.disk_devices;
-        ensure!(same_disks || caps(before) == [None; 4], "the disks of a capped container cannot be changed");
+        ensure!(
+            same_disks || caps(before) == [None; 4],
+            "the disks of a capped container cannot be changed"
+        );
         let ops = self.pre_start(container)?;
         let change = &container.update.change;
-        Ok(if change.disk_weight.is_some() || caps(change) != [None; 4] { ops } else { Vec::new() })
+        Ok(if change.disk_weight.is_some() || caps(change) != [None; 4] {
+            ops
+        } else {
+            Vec::new()
+        })
     }
 }
 
 fn caps(limits: &Limits) -> [Option<u64>; 4] {
     let [read_bytes, write_bytes] =
         [limits.disk_read_bps, limits.disk_write_bps].map(|cap| cap.map(|size| size.0));
-    [read_bytes, write_bytes, limits.disk_read_iops.map(u64::from), limits.disk_write_iops.map(u64::from)]
+    [
+        read_bytes,
+        write_bytes,
+        limits.disk_read_iops.map(u64::from),
+        limits.disk_write_iops.map(u64::from),
+    ]
 }
 
 /// The weight files exist whenever the kernel has the code, but do nothing until a disk uses it.
 fn set_weight(cgroup: &Cgroup, weight: u32) -> io::Result<Option<Op>> {
     for dir in block_devices()? {
         if holds(&dir.join("queue/scheduler"), "[bfq]")? {
-            return Ok(Some(
-                cgroup.set(if cgroup.v2 { "io.bfq.weight" } else { "blkio.bfq.weight" }, weight),
-            ));
+            return Ok(Some(cgroup.set(
+                if cgroup.v2 {
+                    "io.bfq.weight"
+                } else {
+                    "blkio.bfq.weight"
+                },
+                weight,
+            )));
         }
     }
     Ok(holds(&cgroup.mount.join("io.cost.qos"), "enable=1")?.then(|| cgroup.set("io.weight", weight)))
 }
 
 fn block_devices() -> io::Result<Vec<PathBuf>> {
-    Ok(files::entries("/sys/block".as_ref())?.iter().map(fs::DirEntry::path).collect())
+    Ok(files::entries("/sys/block".as_ref())?
+        .iter()
+        .map(fs::DirEntry::path)
+        .collect())
 }
 
 fn holds(file: &Path, word: &str) -> io::Result<bool> {
@@ -149,7 +183,11 @@ fn number_of(sysfs_dir: &Path) -> io::Result<Option<String>> {
 /// `MAJOR:MINOR` of the whole disk that `path` is, or is on.
 pub fn disk_of(path: &Path) -> Result<String> {
     let status = fs::metadata(path)?;
-    let device = if status.file_type().is_block_device() { status.rdev() } else { status.dev() };
+    let device = if status.file_type().is_block_device() {
+        status.rdev()
+    } else {
+        status.dev()
+    };
     let number = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
     whole_disk(&number)?.context("it is neither a block device nor on one")
 }
@@ -157,9 +195,16 @@ pub fn disk_of(path: &Path) -> Result<String> {
 /// The kernel caps no partitions.
 fn whole_disk(number: &str) -> Result<Option<String>> {
     let parse = |(major, minor): (&str, &str)| major.parse::<u32>().ok().zip(minor.parse::<u32>().ok());
-    let (major, minor) =
-        number.trim().split_once(':').and_then(parse).context("expected MAJOR:MINOR, such as 8:0")?;
+    let (major, minor) = number
+        .trim()
+        .split_once(':')
+        .and_then(parse)
+        .context("expected MAJOR:MINOR, such as 8:0")?;
     let dir = PathBuf::from(format!("/sys/dev/block/{major}:{minor}"));
-    let whole = if dir.join("partition").try_exists()? { dir.join("..") } else { dir };
+    let whole = if dir.join("partition").try_exists()? {
+        dir.join("..")
+    } else {
+        dir
+    };
     Ok(number_of(&whole)?)
 }

@@ -49,15 +49,25 @@ impl ResourceHandler for Memory {
 
     fn pre_start(&self, container: &mut Allocation) -> Result<Vec<Op>> {
         let limits = self.set_limits(container)?;
-        let unified =
-            container.group.find("memory").filter(|cgroup| cgroup.v2 && container.ends_on_oom_kill());
-        Ok(unified.map(|cgroup| cgroup.set("memory.oom.group", 1)).into_iter().chain(limits).collect())
+        let unified = container
+            .group
+            .find("memory")
+            .filter(|cgroup| cgroup.v2 && container.ends_on_oom_kill());
+        Ok(unified
+            .map(|cgroup| cgroup.set("memory.oom.group", 1))
+            .into_iter()
+            .chain(limits)
+            .collect())
     }
 
     fn update(&self, container: &mut Allocation, _before: &Limits) -> Result<Vec<Op>> {
         let ops = self.pre_start(container)?;
         let change = &container.update.change;
-        let is_named = change.memory_bytes.or(change.memory_soft_bytes).or(change.swap_bytes).is_some()
+        let is_named = change
+            .memory_bytes
+            .or(change.memory_soft_bytes)
+            .or(change.swap_bytes)
+            .is_some()
             || change.opportunistic.is_some();
         Ok(if is_named { ops } else { Vec::new() })
     }
@@ -81,9 +91,19 @@ impl Memory {
             "{} is less than the least, 1 MiB; a size without a unit is in bytes",
             limits.memory_bytes.unwrap_or_default()
         );
-        ensure!(hard.max(soft).max(swap) < Some(MOST), "a size must be less than {}", ByteSize(MOST));
-        ensure!(swap.is_none() || hard.is_some(), "a swap limit needs a memory limit too");
-        ensure!(hard.is_none() || soft <= hard, "the soft limit is above the hard limit");
+        ensure!(
+            hard.max(soft).max(swap) < Some(MOST),
+            "a size must be less than {}",
+            ByteSize(MOST)
+        );
+        ensure!(
+            swap.is_none() || hard.is_some(),
+            "a swap limit needs a memory limit too"
+        );
+        ensure!(
+            hard.is_none() || soft <= hard,
+            "the soft limit is above the hard limit"
+        );
         let share = |hard: u64| ((hard / MIB) as f32 * self.soft_percentage / 100.0) as u64 * MIB;
         let implied_soft = if opportunistic { Some(0) } else { hard.map(share) };
 
@@ -104,7 +124,8 @@ impl Memory {
             ops.extend(swap.map(|_| cgroup.write("memory.memsw.limit_in_bytes", -1)));
             ops.extend(hard.map(|bytes| cgroup.set("memory.limit_in_bytes", bytes)));
             ops.extend(
-                hard.zip(swap).map(|(hard, swap)| cgroup.set("memory.memsw.limit_in_bytes", hard + swap)),
+                hard.zip(swap)
+                    .map(|(hard, swap)| cgroup.set("memory.memsw.limit_in_bytes", hard + swap)),
             );
             // Recent kernels take a v1 soft limit and ignore it. That fails only one that was asked for.
             ops.extend(match soft {
@@ -113,7 +134,11 @@ impl Memory {
             });
             ops.push(cgroup.set("memory.swappiness", swappiness));
         }
-        for (name, bytes) in [("memory_bytes", hard), ("memory_soft_bytes", soft), ("swap_bytes", swap)] {
+        for (name, bytes) in [
+            ("memory_bytes", hard),
+            ("memory_soft_bytes", soft),
+            ("swap_bytes", swap),
+        ] {
             bytes.into_iter().for_each(|bytes| container.report(name, bytes));
         }
         Ok(ops)
@@ -140,12 +165,22 @@ mod tests {
                 v2,
                 controllers: vec![controller.into()],
             };
-            let memory =
-                Memory::new(&Config { cgroup_root: cgroup_root.map(Into::into), ..Config::default() });
-            let ops = memory.bootstrap(&Group { cgroups: vec![cgroup], ..Group::default() }).unwrap();
+            let memory = Memory::new(&Config {
+                cgroup_root: cgroup_root.map(Into::into),
+                ..Config::default()
+            });
+            let ops = memory
+                .bootstrap(&Group {
+                    cgroups: vec![cgroup],
+                    ..Group::default()
+                })
+                .unwrap();
             ops.iter().map(Op::to_string).collect::<String>()
         };
-        assert_eq!(planned(true, "memory", None), r#"write "max" to "/c/root/memory.low""#);
+        assert_eq!(
+            planned(true, "memory", None),
+            r#"write "max" to "/c/root/memory.low""#
+        );
         assert_eq!(planned(false, "memory", None), "");
         assert_eq!(planned(true, "cpu", None), "");
         assert_eq!(planned(true, "memory", Some("root")), "");

@@ -38,7 +38,10 @@ impl Network {
         Self {
             enabled: config.network == Some(true),
             strict: config.strict == Some(true),
-            qdisc: Qdisc { interface: config.interface.clone().unwrap_or_else(|| "eth0".into()), tag },
+            qdisc: Qdisc {
+                interface: config.interface.clone().unwrap_or_else(|| "eth0".into()),
+                tag,
+            },
             total_rate: u64::from(total) * MBIT,
             containers_rate: u64::from(config.outbound_containers_mbit.unwrap_or(total)) * MBIT,
             classes: Mutex::default(),
@@ -56,8 +59,17 @@ impl Network {
         let free = (Qdisc::FIRST_CLASS..u16::MAX).find(|number| !taken.contains(number));
         let fresh = free.map(|number| (self.qdisc.clone(), number));
         let (qdisc, number) = self.noted(container).or(fresh).context("no class is free")?;
-        container.notes.insert(self.name().into(), serde_json::to_value((&qdisc, number))?);
-        classes.insert(container.id.clone(), Class { qdisc: qdisc.clone(), number, is_leaving: false });
+        container
+            .notes
+            .insert(self.name().into(), serde_json::to_value((&qdisc, number))?);
+        classes.insert(
+            container.id.clone(),
+            Class {
+                qdisc: qdisc.clone(),
+                number,
+                is_leaving: false,
+            },
+        );
         Ok((qdisc, number))
     }
 
@@ -77,12 +89,25 @@ impl Network {
             "egress must be at least 8kbit; a rate without a unit is in bits"
         );
         let share = (self.containers_rate / MBIT).div_ceil(SHARES) * MBIT;
-        let ceiling = cap.unwrap_or(if self.strict { share } else { u64::MAX }).min(self.containers_rate);
+        let ceiling = cap
+            .unwrap_or(if self.strict { share } else { u64::MAX })
+            .min(self.containers_rate);
 
         let (packets, marker) = match (container.group.find(NET_CLS), container.group.unified()) {
             (None, Some(cgroup)) => {
-                let level = cgroup.dir.strip_prefix(&cgroup.mount)?.iter().count().try_into()?;
-                (Packets::Cgroup { cgroup: cgroup.dir.clone(), level }, None)
+                let level = cgroup
+                    .dir
+                    .strip_prefix(&cgroup.mount)?
+                    .iter()
+                    .count()
+                    .try_into()?;
+                (
+                    Packets::Cgroup {
+                        cgroup: cgroup.dir.clone(),
+                        level,
+                    },
+                    None,
+                )
             }
             _ => (Packets::NetCls, Some(container.group.require(NET_CLS)?.clone())),
         };
@@ -92,7 +117,13 @@ impl Network {
         let mark = marker.map(|cgroup| cgroup.set("net_cls.classid", qdisc.class_id(class)));
         Ok(mark
             .into_iter()
-            .chain([Op::SetClass { qdisc, class, rate: share.min(ceiling), ceiling, packets }])
+            .chain([Op::SetClass {
+                qdisc,
+                class,
+                rate: share.min(ceiling),
+                ceiling,
+                packets,
+            }])
             .collect())
     }
 }
@@ -109,7 +140,11 @@ impl ResourceHandler for Network {
     fn bootstrap(&self, _root: &Group) -> Result<Vec<Op>> {
         let (qdisc, total_rate, containers_rate) =
             (self.qdisc.clone(), self.total_rate, self.containers_rate);
-        Ok(Vec::from_iter(self.enabled.then_some(Op::AddQdisc { qdisc, total_rate, containers_rate })))
+        Ok(Vec::from_iter(self.enabled.then_some(Op::AddQdisc {
+            qdisc,
+            total_rate,
+            containers_rate,
+        })))
     }
 
     fn pre_start(&self, container: &mut Allocation) -> Result<Vec<Op>> {
@@ -118,7 +153,14 @@ impl ResourceHandler for Network {
 
     fn reacquire(&self, container: &Allocation) -> Result<Vec<Op>> {
         if let Some((qdisc, number)) = self.noted(container) {
-            lock(&self.classes).insert(container.id.clone(), Class { qdisc, number, is_leaving: false });
+            lock(&self.classes).insert(
+                container.id.clone(),
+                Class {
+                    qdisc,
+                    number,
+                    is_leaving: false,
+                },
+            );
         }
         Ok(Vec::new())
     }
@@ -128,9 +170,14 @@ impl ResourceHandler for Network {
             if container.update.change.egress_bits_per_second.is_some() {
                 return self.shape(container);
             }
-            let shaped =
-                container.update.effective_before.iter().filter(|(name, _)| name.starts_with("egress_"));
-            container.effective.extend(shaped.map(|(name, value)| (name.clone(), value.clone())));
+            let shaped = container
+                .update
+                .effective_before
+                .iter()
+                .filter(|(name, _)| name.starts_with("egress_"));
+            container
+                .effective
+                .extend(shaped.map(|(name, value)| (name.clone(), value.clone())));
             return Ok(Vec::new());
         }
         let unchanged = container.limits.egress_bits_per_second == before.egress_bits_per_second;
@@ -139,16 +186,25 @@ impl ResourceHandler for Network {
     }
 
     fn post_complete(&self, container: &Allocation) -> Vec<Op> {
-        let Some((qdisc, number)) = self.noted(container) else { return Vec::new() };
+        let Some((qdisc, number)) = self.noted(container) else {
+            return Vec::new();
+        };
         let mut classes = lock(&self.classes);
         if let Some(own) = classes.get_mut(&container.id) {
             own.is_leaving = true;
         }
-        let staying = || classes.values().filter(|class| !class.is_leaving && class.qdisc == qdisc);
+        let staying = || {
+            classes
+                .values()
+                .filter(|class| !class.is_leaving && class.qdisc == qdisc)
+        };
         let mut ops = Vec::new();
         // If a crash lost the record of this container's end, another may have the class by now.
         if !staying().any(|class| class.number == number) {
-            ops.push(Op::RemoveClass { qdisc: qdisc.clone(), class: number });
+            ops.push(Op::RemoveClass {
+                qdisc: qdisc.clone(),
+                class: number,
+            });
         }
         // `teardown` knows only the configured qdisc, so an earlier one goes with its last class.
         let is_configured = self.enabled && qdisc == self.qdisc;
@@ -163,6 +219,8 @@ impl ResourceHandler for Network {
     }
 
     fn teardown(&self, _root: &Group) -> Vec<Op> {
-        Vec::from_iter(self.enabled.then(|| Op::RemoveQdisc { qdisc: self.qdisc.clone() }))
+        Vec::from_iter(self.enabled.then(|| Op::RemoveQdisc {
+            qdisc: self.qdisc.clone(),
+        }))
     }
 }

@@ -25,14 +25,26 @@ pub(super) struct NodeCap {
 
 impl NodeCap {
     pub fn new(is_hadoops: bool) -> Self {
-        Self { is_hadoops, ours: Mutex::default() }
+        Self {
+            is_hadoops,
+            ours: Mutex::default(),
+        }
     }
 
     /// Plans a cap of `cpus`, or with `None` no cap.
     pub fn apply(&self, root: &Group, cpus: Option<f64>) -> Result<Vec<Op>> {
-        let cgroup = if cpus.is_some() { Some(root.require("cpu")?) } else { root.find("cpu") };
-        let Some(cgroup) = cgroup else { return Ok(Vec::new()) };
-        let wanted = cpus.map(|cpus| Bandwidth::as_hadoop_gives(cpus as f32)).transpose()?.flatten();
+        let cgroup = if cpus.is_some() {
+            Some(root.require("cpu")?)
+        } else {
+            root.find("cpu")
+        };
+        let Some(cgroup) = cgroup else {
+            return Ok(Vec::new());
+        };
+        let wanted = cpus
+            .map(|cpus| Bandwidth::as_hadoop_gives(cpus as f32))
+            .transpose()?
+            .flatten();
         let present = Bandwidth::of(cgroup)?;
         // Setting it again on v1 would lift the cap from running containers for a moment.
         if present == wanted {
@@ -50,7 +62,11 @@ impl NodeCap {
 
     /// Records in `limits.json` the cap that holds once [`Self::apply`] has run.
     pub fn report(&self, container: &mut Allocation, cpus: Option<f64>) -> Result<()> {
-        let present = root_of(container).as_ref().map(Bandwidth::of).transpose()?.flatten();
+        let present = root_of(container)
+            .as_ref()
+            .map(Bandwidth::of)
+            .transpose()?
+            .flatten();
         let holds = if self.is_foreign(present) {
             container.notes.insert(FOREIGN_CAP.into(), true.into());
             present.map(Bandwidth::cpus)
@@ -74,7 +90,13 @@ impl NodeCap {
     }
 
     pub fn lift(&self, root: Option<&Cgroup>) -> Result<Vec<Op>> {
-        self.apply(&Group { cgroups: root.into_iter().cloned().collect(), ..Group::default() }, None)
+        self.apply(
+            &Group {
+                cgroups: root.into_iter().cloned().collect(),
+                ..Group::default()
+            },
+            None,
+        )
     }
 
     /// After this, a quota of the same value is somebody else's.

@@ -1,0 +1,108 @@
+//! The routes that describe the node.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use utoipa_axum::routes;
+use yarn_sysfs_base::dirs;
+use yarn_sysfs_client::wire::Status;
+use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_node::Caller;
+
+use super::{ApiError, Identified, Routes, apps, health, listing};
+use crate::config::Flags;
+use crate::daemon::Daemon;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_status))
+        .routes(routes!(get_summary))
+        .routes(routes!(get_flags))
+}
+
+/// The node, and the applications, containers and services that the caller may see
+#[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
+async fn get_status(State(daemon): State<Arc<Daemon>>, Identified(caller): Identified) -> Response {
+    daemon.store.inspect().await;
+    listing::reply(&daemon, caller, move |daemon| status_for(daemon, caller)).await
+}
+
+/// The node in brief, with counts in place of applications and containers
+#[utoipa::path(get, path = "/v1/summary", responses((status = OK, body = NodeSummary)))]
+async fn get_summary(
+    State(daemon): State<Arc<Daemon>>,
+    Identified(caller): Identified,
+) -> Result<Json<NodeSummary>, ApiError> {
+    caller.require_admin("read the node's summary")?;
+    daemon.store.inspect().await;
+    let mut summary = NodeSummary::default();
+    // Before the status, so that the services are never older than the manifest that they are compared with.
+    daemon.services.summarize(&mut summary);
+    summary.status = without_lists(&daemon, caller);
+    summary.node_manager_started_at = daemon.yarn.node_manager_started_at();
+    summary.application_count = daemon.node.app_count() as u64;
+    summary.container_count = daemon.containers.running_count() as u64;
+    summary.fault = health::mount_fault(&daemon).or(daemon.store.trouble_line());
+    summary
+        .status
+        .problems
+        .retain(|problem| Some(problem) != summary.fault.as_ref());
+    Ok(Json(summary))
+}
+
+/// The config file and the flags that the daemon was started with
+#[utoipa::path(get, path = "/v1/flags", responses((status = OK, body = Object)))]
+async fn get_flags(
+    State(daemon): State<Arc<Daemon>>,
+    Identified(caller): Identified,
+) -> Result<Json<Flags>, ApiError> {
+    caller.require_admin("read the daemon's flags")?;
+    let absolute = |path: &Option<PathBuf>| path.as_deref().map(dirs::absolute);
+    let flags = &daemon.config.flags;
+    Ok(Json(Flags {
+        config: absolute(&flags.config),
+        hadoop_conf: absolute(&flags.hadoop_conf),
+        ..flags.clone()
+    }))
+}
+
+pub fn status_for(daemon: &Daemon, caller: Caller) -> Status {
+    let (apps, containers) = (
+        apps::visible(daemon, caller),
+        daemon.containers.visible_to(caller),
+    );
+    Status {
+        apps,
+        containers,
+        ..without_lists(daemon, caller)
+    }
+}
+
+fn without_lists(daemon: &Daemon, caller: Caller) -> Status {
+    // They name other users' containers.
+    let stuck_containers = if caller.is_admin {
+        daemon.containers.problems()
+    } else {
+        Vec::new()
+    };
+    Status {
+        release: crate::release().into(),
+        node: daemon.node.info(),
+        mount: daemon.dirs.mount().to_string_lossy().into_owned(),
+        processes: daemon.processes.borrow().clone(),
+        apps: Vec::new(),
+        containers: Vec::new(),
+        aux_services: daemon.services.status(),
+        yarn: daemon.yarn.status(daemon.drainer.placement()),
+        cluster: daemon.cluster.status(),
+        problems: [
+            daemon.config.warnings.clone(),
+            daemon.store.problems(),
+            stuck_containers,
+        ]
+        .concat(),
+    }
+}

@@ -1,0 +1,25 @@
+//! Why a member or an address was not registered.
+
+use yarn_sysfs_node::NodeError;
+
+use crate::replication::RegistrarError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MemberError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error(
+        "another member is past the limit of {0} on this node, which follows from the daemon's limit on open files"
+    )]
+    TooMany(usize),
+    #[error("cannot inspect process {0}: {1}")]
+    Inspect(u32, std::io::Error),
+    #[error(transparent)]
+    Leader(#[from] RegistrarError),
+    #[error(transparent)]
+    Node(#[from] NodeError),
+}

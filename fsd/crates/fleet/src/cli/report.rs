@@ -1,0 +1,120 @@
+//! The cluster's reports as text. Long lists of nodes are cut short, except those of silent nodes.
+
+use std::collections::BTreeMap;
+
+use yarn_sysfs_base::table::describe_check;
+use yarn_sysfs_base::table::{cell, first_few, plain, table};
+use yarn_sysfs_client::wire::health::Check;
+
+use crate::checks::{Findings, SharedCheck};
+use crate::groups::Group;
+use crate::overview::Overview;
+use crate::rollout::Rollout;
+
+pub fn overview(overview: &Overview) -> String {
+    let total = overview.nodes.len();
+    let containers: u64 = overview.summaries().map(|summary| summary.container_count).sum();
+    let answered = overview.summaries().count();
+    let mut text = line(
+        "Nodes",
+        format!("{answered} of {total} answered; containers: {containers}"),
+    );
+    text += &versions("Daemon", &overview.releases, total);
+    text += &versions("Hadoop", &overview.hadoop_versions, total);
+    if !overview.draining.is_empty() {
+        text += &line("Draining", nodes(&overview.draining, total));
+    }
+    text + &causes("PROBLEM", &overview.problems, total)
+        + &silent(&overview.silent)
+        + &services(&overview.services, total)
+}
+
+pub fn findings(findings: &Findings) -> String {
+    let total = findings.nodes.len();
+    let lines = findings.checks.iter().map(|SharedCheck { check, hosts }| {
+        let parts = [nodes(hosts, total), check.finding.clone()];
+        let finding = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ");
+        describe_check(&Check {
+            finding,
+            ..check.clone()
+        })
+    });
+    lines.collect::<String>() + &silent(&findings.silent)
+}
+
+pub fn rollout(rollout: &Rollout) -> String {
+    let total = rollout.nodes.len();
+    let unmatched = |selector| line("FAILED", format!("{selector} chooses no node"));
+    [
+        line("Manifest", cell(rollout.manifest_id.as_ref())),
+        line("Applied", nodes(&rollout.applied, total)),
+        causes("Waiting", &rollout.waiting, total),
+        causes("Unknown", &rollout.unknown, total),
+        causes("Warning", &rollout.warnings, total),
+        causes("FAILED", &rollout.failed, total),
+        rollout.unmatched.iter().map(unmatched).collect(),
+        silent(&rollout.silent),
+        services(&rollout.services, total),
+    ]
+    .concat()
+}
+
+fn line(label: &str, text: String) -> String {
+    format!("{label:9}{}\n", plain(text))
+}
+
+fn nodes(hosts: &[String], total: usize) -> String {
+    match hosts.len() {
+        0 => "no node".into(),
+        1 => hosts[0].clone(),
+        count if count == total => format!("all {total} nodes"),
+        count => format!("{count} nodes ({})", first_few(hosts)),
+    }
+}
+
+/// `groups` has the lowest first.
+fn versions(label: &str, groups: &[Group], total: usize) -> String {
+    let lines = groups
+        .iter()
+        .enumerate()
+        .map(|(position, Group { value, hosts })| {
+            let remark = if position == 0 && groups.len() > 1 {
+                ", the cluster's,"
+            } else {
+                ""
+            };
+            line(
+                if position == 0 { label } else { "" },
+                format!("{value}{remark} on {}", nodes(hosts, total)),
+            )
+        });
+    lines.collect()
+}
+
+fn causes(label: &str, groups: &[Group], total: usize) -> String {
+    groups
+        .iter()
+        .map(|Group { value, hosts }| line(label, format!("{}: {value}", nodes(hosts, total))))
+        .collect()
+}
+
+fn silent(groups: &[Group]) -> String {
+    groups
+        .iter()
+        .map(|Group { value, hosts }| line("SILENT", format!("{}: {value}", hosts.join(", "))))
+        .collect()
+}
+
+fn services(services: &BTreeMap<String, Vec<Group>>, total: usize) -> String {
+    let rows = services.iter().flat_map(|(name, groups)| {
+        groups.iter().map(move |Group { value, hosts }| {
+            let (version, state) = value.rsplit_once(' ').unwrap_or_default();
+            [name.clone(), version.into(), state.into(), nodes(hosts, total)]
+        })
+    });
+    if services.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}", table(["SERVICE", "VERSION", "STATE", "ON"], rows))
+    }
+}

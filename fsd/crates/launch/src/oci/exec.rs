@@ -1,0 +1,40 @@
+//! Gives `docker exec` and health checks the variables that the container's first process got.
+//!
+//! An engine builds their environment from its own record, which never had them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use yarn_sysfs_tools::MEMBER_VARIABLES;
+
+use super::log::Log;
+use super::request::{APP_VARIABLE, CONTAINER_VARIABLE};
+use super::spec::Spec;
+use super::{hooks, tools};
+
+/// `process` is the file that `exec --process` names.
+pub(super) fn add_variables(process: &Path, log: &Log) -> Result<()> {
+    // containerd keeps the runtime's log in the bundle, and Podman keeps the process file one level below it.
+    let mut bundles = log
+        .file
+        .iter()
+        .filter_map(|file| file.parent())
+        .chain(process.ancestors().nth(2));
+    let Some(container) = bundles.find_map(|dir| Spec::read(&dir.join("config.json")).ok()) else {
+        return Ok(());
+    };
+    if !hooks::are_in(&container) {
+        return Ok(());
+    }
+    let mut process = Spec::read(process)?;
+    for name in [APP_VARIABLE, CONTAINER_VARIABLE]
+        .into_iter()
+        .chain(MEMBER_VARIABLES)
+    {
+        if let Some(value) = container.variable(name) {
+            process.set_variable_in(&["env"], name, value)?;
+        }
+    }
+    tools::add_to_exec(&mut process, &container)?;
+    process.write()
+}

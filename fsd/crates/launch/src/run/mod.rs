@@ -1,0 +1,242 @@
+//! `run`: starts a command as a container, and stays as its parent.
+//!
+//! 1. Find the node's daemon, or start a private one.
+//! 2. Fork a child that waits, and have the daemon admit it, and make it a member.
+//! 3. Send the child one batch: its cgroups, its view, its user, and last the command.
+//! 4. Pass signals on until it ends, then tell the daemon how it ended.
+
+mod args;
+mod child;
+mod detach;
+mod exit_code;
+mod launch;
+mod log;
+mod logger;
+mod member;
+mod monitor;
+mod private_daemon;
+mod sys;
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+pub use args::Args;
+use args::Job;
+use child::Child;
+use detach::Forked;
+use exit_code::code_for;
+use launch::launch;
+use log::Log;
+use logger::Logger;
+use private_daemon::PrivateDaemon;
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::output::warn;
+use yarn_sysfs_client::wire::containers::{ContainerInfo, ExitReport, Started};
+use yarn_sysfs_client::{ByteSize, Client, ClientError, Method};
+use yarn_sysfs_containers::{ServiceLaunch, exit_note};
+use yarn_sysfs_executor::Credentials;
+
+use crate::document_file::publish_file;
+
+const RETRY: Duration = Duration::from_millis(50);
+/// How long to wait for a daemon that has just crashed, and for its clean-up at the end.
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub fn command(args: Args, dirs: &Dirs) -> ExitCode {
+    let diagnostics = args.diagnostics.clone();
+    conclude(
+        args.into_job(dirs).and_then(|job| run(job, dirs)),
+        diagnostics.as_deref(),
+    )
+}
+
+/// The hidden command behind [`yarn_sysfs_containers::Containers::launch`].
+pub fn service(dirs: &Dirs) -> Result<ExitCode> {
+    let launch: ServiceLaunch = serde_json::from_reader(std::io::stdin().lock())?;
+    Ok(conclude(run(launch.into(), dirs), None))
+}
+
+struct Outcome {
+    code: u8,
+    message: Option<String>,
+}
+
+fn conclude(result: Result<Outcome>, diagnostics: Option<&Path>) -> ExitCode {
+    let failed = |error: anyhow::Error| Outcome {
+        code: code_for(&error),
+        message: Some(format!("{error:#}")),
+    };
+    let Outcome { code, message } = result.unwrap_or_else(failed);
+    if let Some(line) = message.map(|message| format!("yarn-sysfs: {message}\n")) {
+        std::io::stderr().write_all(line.as_bytes()).ok();
+        diagnostics.map(|path| std::fs::write(path, &line));
+    }
+    ExitCode::from(code)
+}
+
+fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
+    sys::keep_exit_statuses()?;
+    let detached = match job.detach.then(|| detach::fork(&job.id)).transpose()? {
+        Some(Forked::Caller { code }) => return Ok(Outcome { code, message: None }),
+        Some(Forked::Monitor(detached)) => Some(detached),
+        None => None,
+    };
+    let (private, daemon) = match find_daemon(dirs, job.wait_daemon)? {
+        Some(daemon) => (None, daemon),
+        None => (Some(start_private_daemon(&job, dirs)?), Credentials::default()),
+    };
+    let dirs = private.as_ref().map_or(dirs, |daemon| &daemon.dirs);
+    let client = dirs.client();
+    if !job.request.container.temporary_app {
+        publish(&client, &job)?;
+    }
+
+    let log = job
+        .log
+        .take()
+        .map(|(path, limit)| Log::open(path, limit))
+        .transpose()?;
+    let (mut logger, output) = log.map(Logger::fork).transpose()?.unzip();
+    job.request.options.logger_pid = logger.as_ref().and_then(Logger::pid);
+    let mut child = Child::fork(
+        output,
+        job.detach,
+        private.as_ref().and_then(|daemon| daemon.outer_ids),
+    )?;
+    let started = admit(&client, &mut job, &child, daemon.uid)?;
+    let signals = monitor::hold_signals()?;
+    let published = if job.request.container.temporary_app {
+        publish(&client, &job)
+    } else {
+        Ok(())
+    };
+    let launched = published.and_then(|()| launch(&client, &job, dirs, started, daemon, &mut child));
+    let code = match &launched {
+        Ok(()) => {
+            detached.map(detach::Detached::release).transpose()?;
+            monitor::wait(&mut child, &signals, logger.as_mut(), &client, &job.id)?
+        }
+        Err(error) => {
+            child.abandon();
+            code_for(error)
+        }
+    };
+
+    let report = ExitReport {
+        pid: child.process.pid,
+        exit_code: code.into(),
+    };
+    let path = format!("/v1/containers/{}/exit", job.id);
+    let ended = client
+        .with_timeout(DAEMON_TIMEOUT)
+        .call::<ContainerInfo>(Method::Put, &path, &report)
+        .ok();
+    if ended.is_none()
+        && let Err(error) = exit_note::leave(dirs, child.process, report.exit_code)
+    {
+        warn(format!("the daemon will not learn the exit code: {error}"));
+    }
+    logger.iter_mut().for_each(Logger::stand_in);
+    launched?;
+    Ok(ended
+        .filter(|ended| ended.oom_killed)
+        .map_or(Outcome { code, message: None }, |ended| out_of_memory(&ended)))
+}
+
+fn out_of_memory(ended: &ContainerInfo) -> Outcome {
+    let limit = ended
+        .effective
+        .get("memory_bytes")
+        .and_then(|bytes| bytes.as_u64());
+    let limit = limit
+        .map(|bytes| format!(" (limit {:#})", ByteSize(bytes)))
+        .unwrap_or_default();
+    let message = format!("container {} was killed: out of memory{limit}", ended.id);
+    Outcome {
+        code: 128 + libc::SIGKILL as u8,
+        message: Some(message),
+    }
+}
+
+/// The credentials of the daemon that listens in `dirs`, or `None` if a private one is to be started.
+fn find_daemon(dirs: &Dirs, wait: Option<Duration>) -> Result<Option<Credentials>> {
+    use std::io::ErrorKind::{ConnectionRefused, NotFound};
+    let (socket, began) = (dirs.api_socket(), Instant::now());
+    loop {
+        match UnixStream::connect(&socket) {
+            Ok(stream) => return Ok(Some(Credentials::of_peer(&stream)?)),
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => match wait {
+                None => return Ok(None),
+                Some(wait) if began.elapsed() < wait => std::thread::sleep(RETRY),
+                Some(wait) => {
+                    bail!(
+                        "no daemon is listening on {} after {} s",
+                        socket.display(),
+                        wait.as_secs()
+                    )
+                }
+            },
+            Err(error) => {
+                return Err(error)
+                    .with_context(|| format!("cannot reach the daemon on {}", socket.display()));
+            }
+        }
+    }
+}
+
+fn start_private_daemon(job: &Job, dirs: &Dirs) -> Result<PrivateDaemon> {
+    let absent = format!("no daemon is listening on {}", dirs.api_socket().display());
+    ensure!(
+        !job.detach,
+        "{absent}, and without one nothing could stop a detached container"
+    );
+    ensure!(!job.launcher, "{absent}, and --launcher needs one");
+    if let (Some(app), None, false) = (
+        &job.request.container.app,
+        &job.service,
+        job.request.container.temporary_app,
+    ) {
+        // The caller most likely expects what was published to the node.
+        warn(format!("{absent}, so the view of {app} starts empty"));
+    }
+    PrivateDaemon::start(job.launch.user.is_some())
+}
+
+fn publish(client: &Client, job: &Job) -> Result<()> {
+    if let (Some(app), Some(file)) = (&job.request.container.app, &job.service) {
+        publish_file(
+            client,
+            app,
+            file,
+            job.request
+                .container
+                .owner
+                .as_deref()
+                .or(job.request.container.user.as_deref()),
+        )?;
+    }
+    Ok(())
+}
+
+fn admit(client: &Client, job: &mut Job, child: &Child, daemon_uid: u32) -> Result<Started> {
+    job.request.container.pid = child.process.pid;
+    job.request.container.monitored = true;
+    let uid = rustix::process::geteuid().as_raw();
+    job.request.container.take_operations = uid == 0 || (uid == daemon_uid && !job.is_nested);
+    let began = Instant::now();
+    loop {
+        match client.call(Method::Post, "/v1/containers", &job.request) {
+            // A crash or an upgrade cut the call off. Repeating it is harmless.
+            Err(ClientError::Io { .. } | ClientError::NotRunning { .. })
+                if began.elapsed() < job.wait_daemon.unwrap_or(DAEMON_TIMEOUT) =>
+            {
+                std::thread::sleep(RETRY);
+            }
+            reply => return Ok(reply?),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Waits for the command, passing it the signals that `run` gets.
+
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
+use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{WaitOptions, getpgid, getpgrp};
+use yarn_sysfs_client::wire::containers::{ContainerInfo, SignalContainer};
+use yarn_sysfs_client::{Client, Method};
+
+use super::child::Child;
+use super::logger::Logger;
+
+/// From here on signals queue up for [`wait`]. Those of job control still stop `run` itself, as a shell expects.
+pub fn hold_signals() -> Result<SignalFd> {
+    let mut held = SigSet::all();
+    [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGPIPE]
+        .into_iter()
+        .for_each(|signal| held.remove(signal));
+    held.thread_block()?;
+    Ok(SignalFd::with_flags(
+        &held,
+        SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+    )?)
+}
+
+/// Returns the command's exit code.
+pub fn wait(
+    child: &mut Child,
+    signals: &SignalFd,
+    mut logger: Option<&mut Logger>,
+    client: &Client,
+    id: &str,
+) -> Result<u8> {
+    loop {
+        if let Some(code) = child.reap(WaitOptions::NOHANG)? {
+            logger.into_iter().for_each(Logger::flush);
+            return Ok(code);
+        }
+        logger.iter_mut().for_each(|logger| logger.stand_in());
+        let sources = [signals.as_fd()]
+            .into_iter()
+            .chain(logger.as_ref().and_then(|logger| logger.source()));
+        let mut sources: Vec<_> = sources
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
+        rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+        while let Some(received) = signals.read_signal()? {
+            if is_for_the_child(&received, child) {
+                forward(received.ssi_signo as i32, child, client, id);
+            }
+        }
+    }
+}
+
+fn is_for_the_child(received: &siginfo, child: &Child) -> bool {
+    let signal = received.ssi_signo as i32;
+    // The terminal signals the whole process group, so the child has that one already.
+    let typed = received.ssi_code == libc::SI_KERNEL
+        && [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH].contains(&signal);
+    let has_it =
+        received.ssi_pid == child.process.pid || (typed && getpgid(Some(child.pid())) == Ok(getpgrp()));
+    signal != libc::SIGCHLD && !has_it
+}
+
+/// The child is not yet reaped, so its pid is still its own.
+fn forward(signal: i32, child: &Child, client: &Client, id: &str) {
+    let pid = Pid::from_raw(child.pid().as_raw_nonzero().get());
+    if super::sys::kill(pid, signal) == Err(nix::Error::EPERM) {
+        // It runs as another user, whom only the executor can signal.
+        client
+            .call::<ContainerInfo>(
+                Method::Post,
+                &format!("/v1/containers/{id}/signal"),
+                &SignalContainer { signal },
+            )
+            .ok();
+    }
+}

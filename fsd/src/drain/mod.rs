@@ -1,8 +1,0 @@
-//! Draining: the node's state says that it drains, YARN is told, and a deadline stops what is left.
-
-mod clock;
-mod drainer;
-mod eviction;
-mod plan;
-
-pub use drainer::Drainer;
