@@ -161,7 +161,12 @@ fn set_address(client: &Client, app: &AppId, index: u64) -> Result<()> {
         port: 1,
         ..SetAddress::default()
     };
-    client.set_address(app, &format!("name-{index}").parse()?, &address)?;
+    client.set_address(
+        app,
+        &format!("name-{index}").parse()?,
+        &address,
+        &Default::default(),
+    )?;
     Ok(())
 }
 

@@ -113,7 +113,9 @@ fn address<'a>(client: &'a Client, app: &'a AppId, view: &Path) -> Result<Trial<
                 port: 7000,
                 ..SetAddress::default()
             };
-            Ok(client.set_address(app, &name, &address).map(drop)?)
+            Ok(client
+                .set_address(app, &name, &address, &Default::default())
+                .map(drop)?)
         },
     ))
 }

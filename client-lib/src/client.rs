@@ -1,18 +1,21 @@
 //! A blocking client for the daemon's API.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::AppId;
 use crate::http::{self, Reply};
+use crate::retry::{Attempts, Retry};
 use crate::wire::{self, codes};
-use crate::{Address, AddressName, AppId};
 
 /// The daemon's directory, unless [`DIR_VARIABLE`] names another.
 pub const DEFAULT_DIR: &str = "/run/yarn-sysfs";
@@ -66,11 +69,13 @@ pub fn encode(text: &str) -> String {
 
 /// Calls the daemon on this node.
 ///
-/// A call that is safe to repeat is repeated when a crash or an upgrade cuts it off.
+/// A call that is safe to repeat is repeated when a crash or an upgrade cuts it off. That is every named call but
+/// [`Client::signal_container`], and every other GET, PUT and DELETE.
 #[derive(Debug)]
 pub struct Client {
     socket: PathBuf,
     timeout: Duration,
+    daemon_wait: Option<Duration>,
     idle: Mutex<Option<UnixStream>>,
 }
 
@@ -80,6 +85,7 @@ impl Client {
         Self {
             socket: dir.as_ref().join(SOCKET_NAME),
             timeout: Duration::from_secs(60),
+            daemon_wait: None,
             idle: Mutex::default(),
         }
     }
@@ -94,7 +100,17 @@ impl Client {
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self {
             timeout: timeout.max(Duration::from_millis(1)),
-            idle: Mutex::default(),
+            ..self
+        }
+    }
+
+    /// Makes every call wait this long for a daemon that does not listen.
+    ///
+    /// By default only the calls of members, addresses, containers and drains wait, for 15 seconds, and only for a
+    /// daemon that has crashed or is being replaced.
+    pub fn with_daemon_wait(self, wait: Duration) -> Self {
+        Self {
+            daemon_wait: Some(wait),
             ..self
         }
     }
@@ -139,21 +155,6 @@ impl Client {
         )?)
     }
 
-    /// Registers an address. An outdated one fails with the code `stale_address`.
-    pub fn set_address(
-        &self,
-        app: &AppId,
-        name: &AddressName,
-        address: &wire::SetAddress,
-    ) -> Result<Address, ClientError> {
-        self.call(Method::Put, &format!("/v1/apps/{app}/addresses/{name}"), address)
-    }
-
-    pub fn addresses(&self, app: &AppId) -> Result<Vec<Address>, ClientError> {
-        self.get(&format!("/v1/apps/{app}/addresses"))
-            .map(|list: wire::AddressList| list.addresses)
-    }
-
     /// Reads any route.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
         parse(&self.call_raw(Method::Get, path, b"")?)
@@ -166,26 +167,47 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, ClientError> {
-        let body = serde_json::to_vec(body).map_err(|error| self.failure(error.into()))?;
-        parse(&self.call_raw(method, path, &body)?)
+        self.call_with(method.retry(), method, path, |_| body)
     }
 
     /// Calls any route. Text in `path` must have passed through [`encode`].
     pub fn call_raw(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ClientError> {
-        let started = Instant::now();
-        let mut cut_off = false;
-        let reply = loop {
-            match self.exchange(method, path, body) {
-                Ok(reply) => break reply,
-                Err(error)
-                    if method != Method::Post && was_cut_off(&error) && started.elapsed() < self.timeout =>
-                {
-                    std::thread::sleep(Duration::from_millis(if cut_off { 10 } else { 0 }));
-                    cut_off = true;
-                }
-                Err(error) => return Err(self.failure(error)),
-            }
-        };
+        self.send(method.retry(), method, path, |_| Ok(body.into()))
+    }
+
+    /// A connection of the caller's own, as for asking the kernel who the daemon is.
+    pub fn connect(&self) -> Result<UnixStream, ClientError> {
+        let mut attempts = self.attempts(Retry::IfCutOff);
+        let connected = attempts.run(|_, left| self.connect_within(left));
+        connected.map_err(|error| self.failure(error))
+    }
+
+    /// `body` is given the time that earlier attempts took, so that a repeat need not put a deadline off.
+    pub(crate) fn call_with<T: DeserializeOwned, B: Serialize>(
+        &self,
+        retry: Retry,
+        method: Method,
+        path: &str,
+        body: impl Fn(Duration) -> B,
+    ) -> Result<T, ClientError> {
+        let json = |spent| Ok(serde_json::to_vec(&body(spent))?.into());
+        parse(&self.send(retry, method, path, json)?)
+    }
+
+    fn attempts(&self, retry: Retry) -> Attempts<'_> {
+        Attempts::new(retry, &self.socket, self.timeout, self.daemon_wait)
+    }
+
+    fn send<'a>(
+        &self,
+        retry: Retry,
+        method: Method,
+        path: &str,
+        body: impl Fn(Duration) -> io::Result<Cow<'a, [u8]>>,
+    ) -> Result<Vec<u8>, ClientError> {
+        let mut attempts = self.attempts(retry);
+        let reply = attempts.run(|spent, left| self.exchange(method, path, &body(spent)?, left));
+        let reply = reply.map_err(|error| self.failure(error))?;
         if (200..300).contains(&reply.status) {
             return Ok(reply.body);
         }
@@ -199,7 +221,7 @@ impl Client {
         });
         match code.as_str() {
             // The attempt that was cut off did the deleting.
-            codes::NOT_FOUND if cut_off && method == Method::Delete => Ok(Vec::new()),
+            codes::NOT_FOUND if attempts.was_cut_off && method == Method::Delete => Ok(Vec::new()),
             codes::UNSUPPORTED_OPERATION => Err(ClientError::Unsupported {
                 operation: format!("{} {path}", method.name()),
                 release,
@@ -212,7 +234,7 @@ impl Client {
         }
     }
 
-    fn exchange(&self, method: Method, path: &str, body: &[u8]) -> io::Result<Reply> {
+    fn exchange(&self, method: Method, path: &str, body: &[u8], timeout: Duration) -> io::Result<Reply> {
         if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(io::Error::new(
                 ErrorKind::InvalidInput,
@@ -226,7 +248,10 @@ impl Client {
         } else {
             None
         };
-        let mut stream = reused.map_or_else(|| self.connect(), Ok)?;
+        let mut stream = match reused {
+            Some(stream) => with_timeouts(stream, timeout)?,
+            None => self.connect_within(timeout)?,
+        };
         let reply = http::exchange(&mut stream, method.name(), path, body)?;
         if reply.reusable {
             *idle() = Some(stream);
@@ -234,10 +259,17 @@ impl Client {
         Ok(reply)
     }
 
-    fn connect(&self) -> io::Result<UnixStream> {
-        let stream = UnixStream::connect(&self.socket)?;
-        stream.set_read_timeout(Some(self.timeout))?;
-        stream.set_write_timeout(Some(self.timeout))?;
+    /// The timeouts come first, because connecting waits too once a hung daemon's backlog is full.
+    fn connect_within(&self, timeout: Duration) -> io::Result<UnixStream> {
+        let socket = socket_with(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        let stream = with_timeouts(socket.into(), timeout)?;
+        let address = SocketAddrUnix::new(&self.socket)?;
+        rustix::io::retry_on_intr(|| rustix::net::connect(&stream, &address))?;
         Ok(stream)
     }
 
@@ -255,6 +287,14 @@ impl Client {
 }
 
 impl Method {
+    /// For a route of which only the method is known.
+    fn retry(self) -> Retry {
+        match self {
+            Self::Post => Retry::Never,
+            Self::Get | Self::Put | Self::Delete => Retry::IfCutOff,
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Get => "GET",
@@ -265,11 +305,10 @@ impl Method {
     }
 }
 
-fn was_cut_off(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
-    )
+fn with_timeouts(stream: UnixStream, timeout: Duration) -> io::Result<UnixStream> {
+    stream.set_read_timeout(Some(timeout))?;
+    stream.set_write_timeout(Some(timeout))?;
+    Ok(stream)
 }
 
 fn user_query(user: Option<&str>) -> String {

@@ -17,11 +17,13 @@ mod address;
 #[cfg(feature = "tokio")]
 mod async_view;
 mod client;
+mod container_calls;
 mod http;
 mod ids;
 pub mod lenient;
 mod member_calls;
 mod names;
+mod retry;
 pub mod service;
 mod size;
 pub mod text;

@@ -67,3 +67,42 @@ fn no_daemon_is_its_own_error() {
         .unwrap_err();
     assert!(matches!(error, ClientError::NotRunning { .. }));
 }
+
+#[test]
+fn a_safe_post_outlasts_a_closed_socket_and_a_signal_is_never_repeated() {
+    let dir = tempfile::tempdir().unwrap();
+    let socket = dir.path().join(SOCKET_NAME);
+    let first = UnixListener::bind(&socket).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            drop(first.accept().unwrap());
+            let cut_off = first.accept().unwrap();
+            drop((first, cut_off));
+            std::fs::remove_file(&socket).unwrap();
+            let stream = UnixListener::bind(&socket).unwrap().accept().unwrap().0;
+            let request = BufReader::new(&stream).lines().next().unwrap().unwrap();
+            assert!(request.contains("/stop"), "{request}");
+            write!(&stream, "HTTP/1.1 200 X\r\ncontent-length: 2\r\n\r\n{{}}").unwrap();
+        });
+        let client = Client::new(dir.path());
+        assert!(matches!(
+            client.signal_container("a", 1),
+            Err(ClientError::Io { .. })
+        ));
+        client.stop_container("a", None).unwrap();
+    });
+}
+
+#[test]
+fn a_daemon_that_accepts_nothing_is_given_up_even_when_its_backlog_is_full() {
+    let dir = tempfile::tempdir().unwrap();
+    let listener = UnixListener::bind(dir.path().join(SOCKET_NAME)).unwrap();
+    rustix::net::listen(&listener, 0).unwrap();
+    let client = Client::new(dir.path()).with_timeout(std::time::Duration::from_millis(20));
+    for _ in 0..3 {
+        let Err(ClientError::Io { source, .. }) = client.status() else {
+            panic!("nobody answers");
+        };
+        assert_eq!(source.kind(), std::io::ErrorKind::TimedOut);
+    }
+}

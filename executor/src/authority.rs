@@ -1,13 +1,13 @@
 //! Who asks for a batch, and the rules that bind them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::unistd::{Gid, Uid, getgid, getuid};
 
 use crate::credentials::Credentials;
 use crate::error::Error;
 use crate::log;
-use crate::policy::{Policy, PolicyFile};
+use crate::policy::Policy;
 
 /// Who asks, and the rules that bind them.
 pub struct Authority {
@@ -16,7 +16,6 @@ pub struct Authority {
     /// Whose rights the operations before a launch are checked against.
     pub(crate) planner: Uid,
     pub(crate) policy: Option<Policy>,
-    launcher: Option<PathBuf>,
 }
 
 impl Authority {
@@ -27,18 +26,14 @@ impl Authority {
             gid: getgid(),
             planner: getuid(),
             policy: None,
-            launcher: None,
         }
     }
 
     /// The caller acts with root's privileges, within the installed policy.
     pub fn delegated() -> Result<Self, Error> {
-        let authority = Self::within(PolicyFile::load()?, getuid());
-        authority
-            .policy
-            .iter()
-            .try_for_each(|policy| policy.admit(authority.uid))?;
-        Ok(authority)
+        let policy = Policy::load()?;
+        policy.admit(getuid())?;
+        Ok(Self::within(policy, getuid()))
     }
 
     /// Root runs operations that an unprivileged daemon has planned, and then a launch of its own.
@@ -48,32 +43,27 @@ impl Authority {
         if !getuid().is_root() {
             return Err(Error::Setup("only root may act on behalf of another user".into()));
         }
-        let authority = Self::within(PolicyFile::load()?, getuid());
-        authority
-            .policy
-            .iter()
-            .try_for_each(|policy| policy.admit_credentials(daemon))?;
+        let policy = Policy::load()?;
+        policy.admit_credentials(daemon)?;
         Ok(Self {
             planner: Uid::from_raw(daemon.uid),
-            ..authority
+            ..Self::within(policy, getuid())
         })
     }
 
     /// It does not check that `caller` is in the policy's group.
-    pub(crate) fn within(file: PolicyFile, caller: Uid) -> Self {
-        let launcher = file.launcher.clone();
+    pub(crate) fn within(policy: Policy, caller: Uid) -> Self {
         Self {
             uid: caller,
             gid: getgid(),
             planner: caller,
-            policy: Some(file.into()),
-            launcher,
+            policy: Some(policy),
         }
     }
 
     /// The setuid program that the policy lets keep its privileges in a view.
     pub(crate) fn launcher(&self) -> Option<&Path> {
-        self.launcher.as_deref()
+        self.policy.as_ref()?.launcher.as_deref()
     }
 
     /// Whether a caller who is not root acts with root's privileges.

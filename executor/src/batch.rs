@@ -8,57 +8,51 @@ use rustix::process::Signal;
 
 use crate::authority::Authority;
 use crate::error::Error;
-use crate::op::Op;
-use crate::policy::PolicyFile;
-use crate::step::{Step, ViewOptions};
+use crate::op::{Op, ViewOptions};
+use crate::policy::Policy;
 use crate::{cgroup, fuse, launch, renew, traffic, validate};
-
-/// Returns the descriptors that the operations yield. After a successful `Launch` it never returns.
-pub fn execute(ops: &[Op], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
-    execute_steps(&Step::all_of(ops), authority)
-}
 
 /// Parses and validates a batch as the setuid binary would for an ordinary user, and changes nothing.
 ///
 /// This is the way in for a fuzzer. `policy` is the text of a policy file.
-#[doc(hidden)]
-pub fn check_batch(policy: &[u8], batch: &[u8]) -> Result<Vec<Step>, Error> {
+pub fn check_batch(policy: &[u8], batch: &[u8]) -> Result<Vec<Op>, Error> {
     const NOBODY: Uid = Uid::from_raw(65534);
-    let authority = Authority::within(PolicyFile::parse(policy).map_err(Error::Setup)?, NOBODY);
-    let steps = parse(batch)?;
-    validate::batch(&steps, &authority)?;
-    Ok(steps)
+    let authority = Authority::within(Policy::parse(policy).map_err(Error::Setup)?, NOBODY);
+    let ops = parse(batch)?;
+    validate::batch(&ops, &authority)?;
+    Ok(ops)
 }
 
-pub(crate) fn parse(batch: &[u8]) -> Result<Vec<Step>, Error> {
+pub(crate) fn parse(batch: &[u8]) -> Result<Vec<Op>, Error> {
     serde_json::from_slice(batch).map_err(Error::malformed)
 }
 
-pub(crate) fn execute_steps(steps: &[Step], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
-    let result = validate::batch(steps, authority)
+/// Returns the descriptors that the operations yield. After a successful launch it never returns.
+pub fn execute(ops: &[Op], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
+    let result = validate::batch(ops, authority)
         // What cannot be logged is not done.
-        .and_then(|()| authority.log(steps.iter().map(Step::to_string)))
-        .and_then(|()| act(steps, authority));
+        .and_then(|()| authority.log(ops.iter().map(Op::to_string)))
+        .and_then(|()| act(ops, authority));
     if let Err(error) = &result {
         let _ = authority.log([error.to_string()]);
     }
     result
 }
 
-fn act(steps: &[Step], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
+fn act(ops: &[Op], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
     let mut done = Done::default();
     let mut options = &ViewOptions::default();
-    for step in steps {
+    for op in ops {
         // A failed launch undoes nothing: this process is in the cgroups, and the daemon removes them after it.
-        let op = match step {
-            Step::Op(Op::Launch(launch)) => return Err(launch::exec(launch, options, authority)),
-            Step::StartLauncher(launch) => return Err(launch::exec_launcher(launch, options, authority)),
-            Step::WithView(given) => {
+        match op {
+            Op::Launch(launch) => return Err(launch::exec(launch, options, authority)),
+            Op::StartLauncher(launch) => return Err(launch::exec_launcher(launch, options, authority)),
+            Op::WithView(given) => {
                 options = given;
                 continue;
             }
-            Step::Op(op) => op,
-        };
+            _ => {}
+        }
         // A caller can make earlier steps slow, and a process can become root's meanwhile.
         let checked = validate::again(op, authority).map_err(io::Error::other);
         if let Err(cause) = checked.and_then(|()| done.apply(op, authority)) {
@@ -132,13 +126,15 @@ impl Done {
             Op::Signal { process, signal } => {
                 let signal =
                     Signal::from_named_raw(*signal).ok_or_else(|| io::Error::other("no such signal"))?;
-                cgroup::signal(process, signal)?;
+                process.signal(signal)?;
             }
             Op::Terminate { process, cgroup } => cgroup::terminate(cgroup, process)?,
             Op::MountFuse { target } => self.descriptors.extend(fuse::mount(target, authority)?),
             Op::UnmountFuse { target } => fuse::unmount(target)?,
             Op::RenewView { process, view } => renew::renew(process, view)?,
-            Op::Launch(_) => return Err(io::Error::other("a launch cannot be part of an undo")),
+            Op::Launch(_) | Op::StartLauncher(_) | Op::WithView(_) => {
+                return Err(io::Error::other("a launch cannot be part of an undo"));
+            }
         }
         Ok(())
     }

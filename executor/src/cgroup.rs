@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, Mode, OFlags, chmodat, fstatfs, mkdirat, unlinkat};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
-use rustix::process::{Signal, pidfd_send_signal};
+use rustix::process::Signal;
 
 use crate::error::During;
 use crate::op::Op;
-use crate::process::{Process, is_real_time};
 use crate::{paths, sys};
+use yarn_sysfs_process::{Process, is_real_time};
 
 /// How long killed processes may take to go. One that is in a disk wait can take longer.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -219,7 +219,7 @@ fn kill_members(path: &Path) -> io::Result<bool> {
         .flatten()
         .filter(|process| still.contains(&process.pid))
     {
-        signal(process, Signal::KILL)?;
+        process.signal(Signal::KILL)?;
     }
     Ok(false)
 }
@@ -227,20 +227,13 @@ fn kill_members(path: &Path) -> io::Result<bool> {
 pub fn terminate(path: &Path, process: &Process) -> io::Result<()> {
     for member in subtree(path)? {
         if Cgroup::open(&member)?.pids()?.contains(&process.pid) {
-            return signal(process, Signal::TERM);
+            return process.signal(Signal::TERM);
         }
     }
     if process.has_ended()? {
         Ok(())
     } else {
         Err(io::Error::other("it is not in that cgroup"))
-    }
-}
-
-pub fn signal(process: &Process, signal: Signal) -> io::Result<()> {
-    match process.open()?.map(|pidfd| pidfd_send_signal(pidfd, signal)) {
-        None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
-        Some(Err(errno)) => Err(errno.into()),
     }
 }
 

@@ -19,7 +19,6 @@ use rustix::net::{
 use crate::authority::Authority;
 use crate::error::Error;
 use crate::op::Op;
-use crate::step::Step;
 use crate::{batch, sys};
 
 /// Room for the largest command line and environment, written as JSON numbers.
@@ -31,14 +30,14 @@ pub fn serve(socket: &UnixStream, authority: Result<Authority, Error>) -> bool {
     let mut text = Vec::new();
     let received = socket.take(MAX_BATCH).read_to_end(&mut text);
     let outcome = authority.and_then(|authority| {
-        let steps = received
+        let ops = received
             .map_err(Error::malformed)
             .and_then(|_| batch::parse(&text))
             .inspect_err(|_| {
                 // Without the reason, which can quote the batch and so its secrets.
                 let _ = authority.log(["refused a malformed batch".into()]);
             })?;
-        batch::execute_steps(&steps, &authority)
+        batch::execute(&ops, &authority)
     });
     answer(socket, &outcome).is_ok() && outcome.is_ok()
 }
@@ -62,22 +61,17 @@ fn answer(mut socket: &UnixStream, outcome: &Result<Vec<OwnedFd>, Error>) -> io:
 
 /// Sends `ops` to the process that serves the other end of `socket`, and waits for the outcome.
 pub fn request(socket: &UnixStream, ops: &[Op]) -> Result<Vec<OwnedFd>, Error> {
-    request_steps(socket, &Step::all_of(ops))
-}
-
-/// Like [`request`], for any steps.
-pub fn request_steps(socket: &UnixStream, steps: &[Step]) -> Result<Vec<OwnedFd>, Error> {
     let broken = |cause: io::Error| Error::failed("talk to the executor", cause);
-    let (text, descriptors) = exchange(socket, steps).map_err(broken)?;
-    if text.is_empty() && steps.last().is_some_and(Step::is_launch) {
+    let (text, descriptors) = exchange(socket, ops).map_err(broken)?;
+    if text.is_empty() && ops.last().is_some_and(Op::is_launch) {
         return Ok(descriptors);
     }
     let outcome: Result<(), Error> = serde_json::from_slice(&text).map_err(|error| broken(error.into()))?;
     outcome.map(|()| descriptors)
 }
 
-fn exchange(mut socket: &UnixStream, steps: &[Step]) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
-    socket.write_all(&serde_json::to_vec(steps)?)?;
+fn exchange(mut socket: &UnixStream, ops: &[Op]) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    socket.write_all(&serde_json::to_vec(ops)?)?;
     socket.shutdown(Shutdown::Write)?;
     let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);

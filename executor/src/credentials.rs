@@ -10,7 +10,6 @@ use crate::sys;
 
 /// The default is root's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Credentials {
     pub uid: u32,
     /// The primary group and the supplementary ones.

@@ -14,8 +14,8 @@ use crate::authority::Authority;
 use crate::error::{During, Error};
 use crate::namespace::enter_user_namespace;
 use crate::op::Launch;
+use crate::op::ViewOptions;
 use crate::paths::Links;
-use crate::step::ViewOptions;
 use crate::users::{find_user, groups_of};
 use crate::view::{self, Hide};
 

@@ -2,7 +2,7 @@
 //!
 //! A caller describes what it wants as a batch of [`Op`]s. A root daemon passes the batch to
 //! [`execute`]. Any other passes it to [`invoke`], which runs the same code in the setuid binary under
-//! a [`Policy`]. To audit it, read `main`, `policy`, `op`, `step`, `validate` and `batch`, then the
+//! a [`Policy`]. To audit it, read `main`, `policy`, `op`, `validate` and `batch`, then the
 //! modules that `batch` calls.
 
 mod authority;
@@ -22,9 +22,7 @@ mod op;
 mod paths;
 mod policy;
 pub mod privileged;
-mod process;
 mod renew;
-mod step;
 mod sys;
 mod traffic;
 mod users;
@@ -33,16 +31,15 @@ mod view;
 
 pub use authority::Authority;
 pub use batch::{check_batch, execute};
-pub use channel::{command, invoke, request, request_steps, serve};
+pub use channel::{command, invoke, request, serve};
 pub use credentials::Credentials;
 pub use error::Error;
 pub use namespace::{enter_mount_namespace, enter_user_namespace};
-pub use op::{Launch, Op, Packets, Qdisc};
+pub use op::{Launch, Op, Packets, Qdisc, ViewOptions};
 pub use paths::is_beneath;
 pub use policy::{POLICY_FILE, Policy, installed_launcher};
-pub use process::{Process, is_real_time};
-pub use renew::{has_dead_view, is_view_dead};
-pub use step::{Step, ViewOptions};
+pub use renew::is_view_dead;
 pub use sys::shed_inheritance;
 pub use users::find_user;
 pub use view::rehearse_view;
+pub use yarn_sysfs_process::Process;

@@ -12,7 +12,6 @@ use crate::fuse_mount::SUBTYPE;
 
 /// One line of the table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mount {
     pub id: u64,
     /// The filesystem's major and minor number.

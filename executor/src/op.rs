@@ -1,4 +1,4 @@
-//! The privileged operations, as data. This file and `step` are everything that a caller can ask for.
+//! The privileged operations, as data. This file is everything that a caller can ask for.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::process::Process;
+use yarn_sysfs_process::Process;
 
 /// One privileged step. Paths are absolute, and no link in them is followed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,28 @@ pub enum Op {
     RenewView { process: Process, view: PathBuf },
     /// Replaces the process that runs the batch with a command. It must come last.
     Launch(Launch),
+    /// Like `Launch` with a view, but the command keeps its setuid bit.
+    ///
+    /// The command must be the policy's `launcher`, and `user` and `hide` must be empty.
+    StartLauncher(Launch),
+    /// Says what the launch that follows mounts with its view.
+    WithView(ViewOptions),
+}
+
+impl Op {
+    /// Whether it replaces the process that runs the batch.
+    pub fn is_launch(&self) -> bool {
+        matches!(self, Self::Launch(_) | Self::StartLauncher(_))
+    }
+}
+
+/// Both mounts are of parts of the view, at fixed places.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ViewOptions {
+    /// The container whose directory is mounted on `self`.
+    pub container: Option<String>,
+    /// Whether `etc-hosts` is mounted on `/etc/hosts`.
+    pub etc_hosts: bool,
 }
 
 /// An interface's root qdisc. The tag sets its handle, which tells it from anybody else's.
@@ -113,6 +135,12 @@ pub struct Launch {
     pub view: Option<PathBuf>,
     /// Directories to cover with an empty one, when there is a view.
     pub hide: Vec<PathBuf>,
+}
+
+impl Launch {
+    fn program(&self) -> OsString {
+        self.command.first().cloned().unwrap_or_default()
+    }
 }
 
 /// For logs and errors. It leaves out arguments and the environment, which may hold secrets.
@@ -164,12 +192,13 @@ impl fmt::Display for Op {
             Self::UnmountFuse { target } => write!(f, "unmount {target:?}"),
             Self::RenewView { process, view } => write!(f, "show {view:?} to process {} again", process.pid),
             Self::Launch(launch) => {
-                write!(
-                    f,
-                    "launch {:?}",
-                    launch.command.first().cloned().unwrap_or_default()
-                )?;
+                write!(f, "launch {:?}", launch.program())?;
                 launch.user.iter().try_for_each(|user| write!(f, " as {user:?}"))
+            }
+            Self::StartLauncher(launch) => write!(f, "start the launcher {:?}", launch.program()),
+            Self::WithView(ViewOptions { container, etc_hosts }) => {
+                let hosts = if *etc_hosts { " and /etc/hosts" } else { "" };
+                write!(f, "give the view of {container:?} its self/{hosts}")
             }
         }
     }

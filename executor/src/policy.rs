@@ -38,6 +38,8 @@ pub struct Policy {
     /// Whether the first process of any container, even root's, may be sent TERM and KILL.
     pub stop_other_runtimes: bool,
     pub log_file: PathBuf,
+    /// The one setuid program that keeps its privileges in a view.
+    pub launcher: Option<PathBuf>,
 }
 
 impl Default for Policy {
@@ -53,51 +55,12 @@ impl Default for Policy {
             mount_controllers: Vec::new(),
             stop_other_runtimes: false,
             log_file: "/var/log/yarn-sysfs-executor.log".into(),
+            launcher: None,
         }
     }
 }
 
-/// Every key of the file. [`Policy`] has those of the first release, and cannot grow.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct PolicyFile {
-    group: Option<String>,
-    min_uid: Option<QuotedOrNot>,
-    banned_users: Option<Vec<String>>,
-    allowed_system_users: Vec<String>,
-    roots: Vec<PathBuf>,
-    cgroup_roots: Vec<PathBuf>,
-    interfaces: Vec<String>,
-    mount_controllers: Vec<String>,
-    stop_other_runtimes: bool,
-    log_file: Option<PathBuf>,
-    /// The one setuid program that keeps its privileges in a view.
-    pub launcher: Option<PathBuf>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(transparent)]
-struct QuotedOrNot(#[serde(deserialize_with = "number_in_quotes_or_not")] u32);
-
-impl From<PolicyFile> for Policy {
-    fn from(file: PolicyFile) -> Self {
-        let default = Self::default();
-        Self {
-            group: file.group.unwrap_or(default.group),
-            min_uid: file.min_uid.map_or(default.min_uid, |uid| uid.0),
-            banned_users: file.banned_users.unwrap_or(default.banned_users),
-            allowed_system_users: file.allowed_system_users,
-            roots: file.roots,
-            cgroup_roots: file.cgroup_roots,
-            interfaces: file.interfaces,
-            mount_controllers: file.mount_controllers,
-            stop_other_runtimes: file.stop_other_runtimes,
-            log_file: file.log_file.unwrap_or(default.log_file),
-        }
-    }
-}
-
-impl PolicyFile {
+impl Policy {
     pub fn load() -> Result<Self, Error> {
         let path = Path::new(POLICY_FILE);
         let mut bytes = Vec::new();
@@ -118,26 +81,22 @@ impl PolicyFile {
         }
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = text::decode(bytes).map_err(|error| error.to_string())?;
         let mut file: Self = toml::from_str(&text).map_err(|error| error.to_string())?;
 
         // A stray space must not turn a banned user into one that does not exist.
-        let users = file
-            .banned_users
-            .iter_mut()
-            .flatten()
-            .chain(&mut file.allowed_system_users);
+        let users = file.banned_users.iter_mut().chain(&mut file.allowed_system_users);
         let others = file
             .interfaces
             .iter_mut()
             .chain(&mut file.mount_controllers)
-            .chain(&mut file.group);
+            .chain([&mut file.group]);
         for name in users.chain(others) {
             *name = name.trim().into();
         }
         let roots = file.roots.iter_mut().chain(&mut file.cgroup_roots);
-        for path in roots.chain(&mut file.log_file).chain(&mut file.launcher) {
+        for path in roots.chain([&mut file.log_file]).chain(&mut file.launcher) {
             *path = path.to_string_lossy().trim().into();
             if !paths::is_plain(path) {
                 return Err(format!("{path:?} must be an absolute path without \"..\""));
@@ -149,7 +108,7 @@ impl PolicyFile {
 
 /// The `launcher` of the installed policy, if it names one. It is an error if that program is not fit to be one.
 pub fn installed_launcher() -> Result<Option<PathBuf>, Error> {
-    let launcher = PolicyFile::load()?.launcher;
+    let launcher = Policy::load()?.launcher;
     launcher
         .as_deref()
         .map(check_launcher)
@@ -180,10 +139,6 @@ pub(crate) fn check_launcher(program: &Path) -> Result<(), String> {
 }
 
 impl Policy {
-    pub fn load() -> Result<Self, Error> {
-        PolicyFile::load().map(Self::from)
-    }
-
     /// Checks that the caller is root or in the group.
     pub fn admit(&self, caller: Uid) -> Result<(), Error> {
         let groups =
@@ -256,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_misspelt_key_is_an_error_and_not_a_weaker_policy() {
-        let error = PolicyFile::parse(b"min_uid = 500\nbaned_users = [\"hdfs\"]").unwrap_err();
+        let error = Policy::parse(b"min_uid = 500\nbaned_users = [\"hdfs\"]").unwrap_err();
         assert!(
             error.contains("line 2") && error.contains("baned_users"),
             "{error}"
@@ -270,7 +225,7 @@ mod tests {
             text.into(),
             text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         ] {
-            let policy = Policy::from(PolicyFile::parse(&bytes).unwrap());
+            let policy = Policy::parse(&bytes).unwrap();
             assert_eq!(
                 (policy.min_uid, policy.banned_users, policy.roots),
                 (500, vec!["hdfs".into()], vec!["/run/a".into()])
@@ -281,7 +236,7 @@ mod tests {
     proptest! {
         #[test]
         fn every_accepted_root_is_absolute_and_never_steps_up(root in "[a./\"]{0,6}") {
-            for root in PolicyFile::parse(format!("roots = [\"{root}\"]").as_bytes()).iter().flat_map(|policy| &policy.roots) {
+            for root in Policy::parse(format!("roots = [\"{root}\"]").as_bytes()).iter().flat_map(|policy| &policy.roots) {
                 prop_assert!(root.starts_with("/") && root.iter().all(|name| name != ".."));
             }
         }

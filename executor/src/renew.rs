@@ -10,17 +10,12 @@ use yarn_sysfs_client::VIEW_PATH;
 
 use crate::error::During;
 use crate::mount_table::{self, Mount, cached_status};
-use crate::process::Process;
 use crate::view::{attach, clone_view};
+use yarn_sysfs_process::Process;
 
 /// Whether the process has `view` mounted only from an earlier daemon's filesystem. It needs no privilege.
 pub fn is_view_dead(process: &Process, view: &Path) -> io::Result<bool> {
     Ok(!dead_mounts(process, view, &cached_status(CWD, view)?)?.is_empty())
-}
-
-/// Like [`is_view_dead`], and false if it cannot find out.
-pub fn has_dead_view(process: &Process, view: &Path) -> bool {
-    is_view_dead(process, view).unwrap_or(false)
 }
 
 /// The new mount covers the old one in one step, so a reader never finds an empty directory.

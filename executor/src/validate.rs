@@ -11,9 +11,8 @@ use crate::error::Error;
 use crate::op::{Launch, Op, Packets, Qdisc};
 use crate::paths;
 use crate::policy::{POLICY_FILE, Policy, check_launcher};
-use crate::process::Process;
-use crate::step::Step;
 use crate::users::find_user;
+use yarn_sysfs_process::Process;
 
 type Verdict = Result<(), String>;
 
@@ -25,27 +24,18 @@ const WRITABLE_FILES: [&str; 2] = ["cgroup.subtree_control", "net_cls.classid"];
 
 const MUST_BE_LAST: &str = "it must be the last operation";
 
-pub fn batch(steps: &[Step], authority: &Authority) -> Result<(), Error> {
-    for (index, step) in steps.iter().enumerate() {
-        let is_last = index + 1 == steps.len();
-        // A launch is always the caller's own. The steps before it may be a daemon's.
-        let rules = Rules::new(
-            if step.is_launch() {
-                authority.uid
-            } else {
-                authority.planner
-            },
-            authority,
-        );
-        let verdict = match step {
-            Step::Op(op) => rules.op(op, is_last),
-            Step::WithView(options) => options.container.as_deref().map_or(Ok(()), word),
-            Step::StartLauncher(launch) => {
-                require(is_last, MUST_BE_LAST).and_then(|()| rules.launcher(launch))
-            }
+pub fn batch(ops: &[Op], authority: &Authority) -> Result<(), Error> {
+    for (index, op) in ops.iter().enumerate() {
+        let is_last = index + 1 == ops.len();
+        // A launch is always the caller's own. The operations before it may be a daemon's.
+        let caller = if op.is_launch() {
+            authority.uid
+        } else {
+            authority.planner
         };
+        let verdict = Rules::new(caller, authority).op(op, is_last);
         verdict.map_err(|reason| Error::Refused {
-            step: step.to_string(),
+            step: op.to_string(),
             reason,
         })?;
     }
@@ -165,6 +155,8 @@ impl<'a> Rules<'a> {
                 self.path(view, "roots", |policy| &policy.roots)
             }
             Op::Launch(launch) => require(last, MUST_BE_LAST).and_then(|()| self.launch(launch)),
+            Op::StartLauncher(launch) => require(last, MUST_BE_LAST).and_then(|()| self.launcher(launch)),
+            Op::WithView(options) => options.container.as_deref().map_or(Ok(()), word),
         }
     }
 

@@ -26,8 +26,8 @@ use crate::error::During;
 use crate::host;
 use crate::mount_table::{self, Mount};
 use crate::namespace::{enter_mount_namespace, enter_user_namespace};
+use crate::op::ViewOptions;
 use crate::paths::{self, Links};
-use crate::step::ViewOptions;
 
 const DIRECTORY: Mode = Mode::from_raw_mode(0o755);
 
@@ -90,7 +90,7 @@ pub(crate) fn mount_parts(options: &ViewOptions, links: Links) -> io::Result<()>
             )
         };
         match mount_own() {
-            // An older daemon has no `self`, and a blocked view may not list the container yet.
+            // A blocked view may not list the container yet.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             mounted => mounted.during("mounting self/")?,
         }
@@ -108,7 +108,6 @@ pub(crate) fn mount_parts(options: &ViewOptions, links: Links) -> io::Result<()>
 /// Takes every step of mounting a view that needs no daemon, so that `doctor` meets the errors that a launch would.
 ///
 /// It moves this process, which must have one thread, to new namespaces for good.
-#[doc(hidden)]
 pub fn rehearse_view(by_executor: bool) -> io::Result<()> {
     if !geteuid().is_root() {
         enter_user_namespace(geteuid().as_raw(), getegid().as_raw())?;

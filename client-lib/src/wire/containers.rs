@@ -206,44 +206,19 @@ pub struct NewContainer {
     /// Whether the process's parent will report the exit. The container is killed if that parent dies.
     #[serde(default)]
     pub monitored: bool,
-    /// Whether the caller offers to run the privileged operations itself, along with the launch.
+    /// Whether the caller runs the privileged operations itself. Only root and the daemon's user can.
     #[serde(default)]
     pub take_operations: bool,
-}
-
-/// [`NewContainer`], with the fields that were added since.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct ContainerRequest {
-    #[serde(flatten)]
-    pub container: NewContainer,
-    #[serde(flatten)]
-    pub options: ContainerOptions,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(default)]
-#[non_exhaustive]
-pub struct ContainerOptions {
     /// The caller's child that writes the container's log. It is put under the CPU and disk limits.
     pub logger_pid: Option<u32>,
     /// How long the other processes may outlive the first. Default: they are killed at once.
     pub linger_ms: Option<u64>,
     /// Whether a process that may not leave another container's limits becomes a container within them.
+    #[serde(default)]
     pub may_share_limits: bool,
     /// Cgroups that Hadoop will move the job to. Their hierarchies are left to Hadoop.
+    #[serde(default)]
     pub hadoop_cgroups: Vec<String>,
-}
-
-impl From<NewContainer> for ContainerRequest {
-    fn from(container: NewContainer) -> Self {
-        Self {
-            container,
-            ..Self::default()
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -281,13 +256,6 @@ pub struct StopContainer {
 pub struct SignalContainer {
     /// The number of the signal for the first process.
     pub signal: i32,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct StartDrain {
-    /// When to stop the containers that are left. Default: the deadline already set, or never.
-    pub timeout_seconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,15 +7,13 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::table::{cell, table};
-use yarn_sysfs_client::wire::containers::{
-    ContainerInfo, ContainerList, ContainerState, Limits, StopContainer,
-};
+use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerList, ContainerState, Limits};
 use yarn_sysfs_client::{ByteSize, Method};
 use yarn_sysfs_containers::check_id;
 use yarn_sysfs_launch::limit_flags::LimitFlags;
 use yarn_sysfs_launch::run;
 
-use super::{print, print_json, repeat};
+use super::{print, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -110,11 +108,7 @@ fn container(command: ContainerCommand, json: bool, dirs: &Dirs) -> Result<()> {
         }
         ContainerCommand::Stop { id, grace } => {
             let client = client.with_timeout(Duration::from_secs(grace.unwrap_or(3600).saturating_add(60)));
-            let request = |grace_seconds| StopContainer { grace_seconds };
-            (
-                repeat::post(&client, &format!("/v1/containers/{id}/stop"), grace, request)?,
-                |_| String::new(),
-            )
+            (client.stop_container(&id, grace)?, |_| String::new())
         }
         ContainerCommand::Wait { id } => loop {
             let info: ContainerInfo = client.get(&format!("/v1/containers/{id}/exit"))?;

@@ -14,7 +14,7 @@ use yarn_sysfs_client::wire::containers::DrainStatus;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::{Client, Method};
 
-use super::{print, print_json, repeat};
+use super::{print, print_json};
 
 const ROUTE: &str = "/v1/drain";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -65,12 +65,10 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
 }
 
 fn drain(client: &Client, args: &DrainArgs) -> Result<()> {
-    let mut report = repeat::post(client, ROUTE, args.timeout, |timeout_seconds| {
-        let mut request = DrainRequest::default();
-        request.timeout_seconds = timeout_seconds;
-        request.force = args.force;
-        request
-    })?;
+    let mut request = DrainRequest::default();
+    request.timeout_seconds = args.timeout;
+    request.force = args.force;
+    let mut report = client.drain(&request)?;
     let mut warnings = Warnings::default();
     warnings.print_new(&report);
     if !args.no_wait {
@@ -98,11 +96,6 @@ fn follow(
     mut report: DrainReport,
     warnings: &mut Warnings,
 ) -> Result<DrainReport> {
-    let is_first_release = report.yarn_answered.is_none() && report.application_count.is_none();
-    ensure!(
-        !(args.wait_applications && is_first_release),
-        "the node drains, but its daemon is too old for --wait-applications; run `yarn-sysfs upgrade`"
-    );
     let mut printed = None;
     let mut unconfirmed_since = None;
     loop {

@@ -7,7 +7,6 @@ mod containers;
 mod daemon;
 mod drain;
 mod operator;
-mod repeat;
 mod status;
 mod token;
 

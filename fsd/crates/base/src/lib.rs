@@ -15,6 +15,7 @@ pub mod readable;
 pub mod span;
 pub mod table;
 pub mod task;
+pub mod term_targets;
 pub mod thread;
 pub mod time;
 pub mod tuning;

@@ -8,7 +8,7 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::AppId;
-use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerRequest, Limits, NewContainer, Started};
+use yarn_sysfs_client::wire::containers::{ContainerKind, Limits, NewContainer, Started};
 use yarn_sysfs_executor::Op;
 use yarn_sysfs_executor::privileged::without_links;
 use yarn_sysfs_node::{Caller, NodeError, origin};
@@ -30,21 +30,23 @@ struct Plan<'a> {
 }
 
 impl Containers {
-    pub async fn admit(&self, caller: Caller, request: ContainerRequest) -> Result<Started, ContainerError> {
-        let new = &request.container;
-        let id = new.id.clone().unwrap_or_else(|| self.default_id(caller, new.pid));
+    pub async fn admit(&self, caller: Caller, request: NewContainer) -> Result<Started, ContainerError> {
+        let id = request
+            .id
+            .clone()
+            .unwrap_or_else(|| self.default_id(caller, request.pid));
         let mut candidate = describe(caller, id, &self.0.boot, &request).await?;
         let is_nested = !caller.is_admin && self.check_stays_in_limits(&candidate).is_err();
-        if is_nested && request.options.may_share_limits && new.limits == Limits::default() {
+        if is_nested && request.may_share_limits && request.limits == Limits::default() {
             // It stays in its parent's cgroups, so it is only tracked.
             candidate.record.allocation.kind = ContainerKind::External;
         }
-        let arrival = new.app.as_ref().map(|app| self.arrive_in(app));
-        let started = self.start(caller, new, candidate).await;
+        let arrival = request.app.as_ref().map(|app| self.arrive_in(app));
+        let started = self.start(caller, &request, candidate).await;
         drop(arrival);
         if started.is_err()
-            && new.temporary_app
-            && let Some(app) = new.app.as_ref().and_then(|id| self.0.host.node.app(id))
+            && request.temporary_app
+            && let Some(app) = request.app.as_ref().and_then(|id| self.0.host.node.app(id))
             && caller.may_act_as(app.owner.uid)
             && !self.try_to_drop_app(&app.id, None).await
         {
@@ -91,10 +93,8 @@ impl Containers {
         };
         let record = candidate.record;
 
-        // A caller with the daemon's privileges runs the batch and the launch as one.
-        let is_same_user = caller.uid == rustix::process::geteuid().as_raw();
-        let hand_over =
-            request.take_operations && (is_same_user || (caller.uid == 0 && self.0.executor.is_some()));
+        // A caller with the daemon's privileges may run the batch and the launch as one.
+        let hand_over = request.take_operations && caller.is_admin;
         let group = &record.allocation.group;
         ops.extend(
             record

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::task::off_thread;
+use yarn_sysfs_base::term_targets;
 use yarn_sysfs_base::time::{now_ms, since_boot_ms};
 use yarn_sysfs_client::wire::containers::Usage;
 use yarn_sysfs_executor::{Error, Op};
@@ -15,7 +16,6 @@ use yarn_sysfs_executor::{Error, Op};
 use crate::containers::Containers;
 use crate::record::{ContainerRecord, Phase};
 use crate::resources::Group;
-use crate::term_targets;
 
 const KILL_RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 /// About a minute in all.

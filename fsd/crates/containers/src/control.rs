@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::time::timeout;
 use yarn_sysfs_base::task::off_thread;
+use yarn_sysfs_base::term_targets::{self, Targets};
 use yarn_sysfs_base::time::since_boot_ms;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerKind, Limits};
 use yarn_sysfs_executor::{Op, Process};
@@ -15,12 +16,9 @@ use crate::containers::Containers;
 use crate::error::{ContainerError, unenforceable};
 use crate::record::ContainerRecord;
 use crate::resources::Cgroups;
-use crate::term_targets::{self, Targets};
 
 /// How long a killed container may take to go.
 const KILL_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a shell's foreground job may put the shell's trap off, before the job gets TERM too.
-const TRAP_DELAY: Duration = Duration::from_secs(2);
 
 impl Containers {
     /// Sends TERM to the container's program and, after `grace`, KILL to all. Returns when the container is gone.
@@ -33,7 +31,7 @@ impl Containers {
         self.change(id, record.process, |now| now.grace_end = Some(grace_end));
         let stop = async {
             let blocking_traps = self.terminate(&record).await?;
-            let trap_delay = TRAP_DELAY.min(grace / 4);
+            let trap_delay = term_targets::trap_delay(grace);
             if timeout(trap_delay, ended()).await.is_ok() {
                 return Ok(());
             }
@@ -127,7 +125,7 @@ impl Containers {
 
     async fn may_be_alive(&self, record: &ContainerRecord) -> bool {
         let process = record.process;
-        record.boot == self.0.boot && off_thread(move || process.is_running()).await
+        record.boot == self.0.boot && !matches!(off_thread(move || process.has_ended()).await, Ok(true))
     }
 
     /// One of the container's cgroups, if its first process is alive and has got as far as joining it.

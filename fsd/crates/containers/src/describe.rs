@@ -5,7 +5,7 @@ use std::io;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::ContainerId;
-use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerRequest, Limits, NewContainer};
+use yarn_sysfs_client::wire::containers::{ContainerKind, Limits, NewContainer};
 use yarn_sysfs_executor::Process;
 use yarn_sysfs_node::{Caller, Owner};
 use yarn_sysfs_store::Extra;
@@ -41,14 +41,13 @@ pub(crate) async fn describe(
     caller: Caller,
     id: String,
     boot: &str,
-    request: &ContainerRequest,
+    new: &NewContainer,
 ) -> Result<Candidate, ContainerError> {
     check_id(&id).map_err(Invalid)?;
-    let new = &request.container;
-    if !request.options.hadoop_cgroups.is_empty() {
+    if !new.hadoop_cgroups.is_empty() {
         caller.require_admin("name Hadoop's cgroups")?;
     }
-    let inspected = request.clone();
+    let inspected = new.clone();
     let found = off_thread(move || inspect(caller, &inspected)).await?;
     check_kind(caller, &id, new)?;
     let user = match &new.user {
@@ -83,7 +82,7 @@ pub(crate) async fn describe(
         ended_at: None,
         exit_code: None,
         last_usage: None,
-        linger_ms: request.options.linger_ms,
+        linger_ms: new.linger_ms,
         grace_end: None,
         phase: Phase::Running,
         is_stranded: false,
@@ -97,7 +96,7 @@ pub(crate) async fn describe(
     })
 }
 
-fn inspect(caller: Caller, request: &ContainerRequest) -> Result<Inspection, ContainerError> {
+fn inspect(caller: Caller, new: &NewContainer) -> Result<Inspection, ContainerError> {
     let Some(caller_pid) = caller.pid else {
         return Err(Forbidden(
             "a container must be started on the socket, from the daemon's pid namespace".into(),
@@ -106,7 +105,7 @@ fn inspect(caller: Caller, request: &ContainerRequest) -> Result<Inspection, Con
     let mut present = Vec::new();
     let mut find = |field: &'static str, pid: u32, must_be_child: bool| {
         let failed = |error| cannot_inspect(field, pid, error);
-        let process = Process::find(pid).map_err(failed)?;
+        let process = find_process(field, pid)?;
         if must_be_child && process.parent().map_err(failed)? != caller_pid {
             return Err(Invalid(format!(
                 "{field}: process {pid} is not the caller's child; is the daemon in another pid namespace?"
@@ -116,33 +115,40 @@ fn inspect(caller: Caller, request: &ContainerRequest) -> Result<Inspection, Con
         if !caller.may_act_as(uid) {
             return Err(Forbidden(format!("process {pid} belongs to another user")));
         }
-        if !caller.is_admin || request.container.kind == ContainerKind::External {
+        if !caller.is_admin || new.kind == ContainerKind::External {
             present.push(Cgroups::of_process(pid).map_err(failed)?);
         }
         Ok((process, uid))
     };
-    let new = &request.container;
     let (process, uid) = find("pid", new.pid, new.monitored)?;
-    let logger = request
-        .options
+    let logger = new
         .logger_pid
         .map(|pid| find("logger_pid", pid, true))
         .transpose()?;
-    let monitor = new.monitored.then(|| Process::find(caller_pid)).transpose();
+    let monitor = new.monitored.then(|| find_process("monitored", caller_pid));
     Ok(Inspection {
         process,
         uid,
-        monitor: monitor.map_err(|error| cannot_inspect("monitored", caller_pid, error))?,
+        monitor: monitor.transpose()?,
         logger: logger.map(|(logger, _)| logger),
         present,
-        hadoop: hadoop::cgroups_at(&request.options.hadoop_cgroups)
+        hadoop: hadoop::cgroups_at(&new.hadoop_cgroups)
             .map_err(|error| Invalid(format!("hadoop_cgroups: {error:#}")))?,
     })
 }
 
+fn find_process(field: &str, pid: u32) -> Result<Process, ContainerError> {
+    let found = Process::look_up(pid).map_err(|error| cannot_inspect(field, pid, error))?;
+    found.ok_or_else(|| no_process(field, pid))
+}
+
+fn no_process(field: &str, pid: u32) -> ContainerError {
+    Invalid(format!("{field}: there is no process {pid}"))
+}
+
 fn cannot_inspect(field: &str, pid: u32, error: io::Error) -> ContainerError {
     if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) {
-        return Invalid(format!("{field}: there is no process {pid}"));
+        return no_process(field, pid);
     }
     anyhow::Error::new(error)
         .context(format!("cannot inspect process {pid}"))

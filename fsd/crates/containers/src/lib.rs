@@ -20,7 +20,6 @@ pub mod resources;
 mod room;
 mod service;
 mod temporary;
-mod term_targets;
 #[cfg(test)]
 mod tests;
 mod track;

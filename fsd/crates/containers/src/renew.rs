@@ -3,7 +3,7 @@
 use anyhow::Result;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_executor::privileged::without_links;
-use yarn_sysfs_executor::{Op, Process, has_dead_view};
+use yarn_sysfs_executor::{Op, Process, is_view_dead};
 
 use crate::containers::Containers;
 
@@ -34,7 +34,7 @@ impl Containers {
     fn renew_view(&self, process: Process, app: &AppId) -> Result<bool> {
         let (mount, view) = (self.0.host.dirs.mount(), self.0.host.dirs.view(app));
         let view = without_links(&mount)?.join(view.strip_prefix(&mount)?);
-        let is_dead = has_dead_view(&process, &view);
+        let is_dead = is_view_dead(&process, &view)?;
         if is_dead {
             self.0.runner.run_batch(&[Op::RenewView { process, view }])?;
         }

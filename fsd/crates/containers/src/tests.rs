@@ -99,7 +99,7 @@ impl Rig {
             kind,
             ..NewContainer::default()
         };
-        self.containers.admit(admin(), request.into()).await
+        self.containers.admit(admin(), request).await
     }
 
     async fn start(&self, id: &str) -> Sleeper {

@@ -13,6 +13,7 @@ use yarn_sysfs_executor::privileged::{Privileged, without_links};
 
 use crate::settings::{Settings, Sources};
 
+#[expect(clippy::extra_unused_type_parameters)]
 pub fn attach<S: Sources>(config: &Settings) -> Result<FuseMount> {
     let target = config.dirs.mount();
     detach(config)?;

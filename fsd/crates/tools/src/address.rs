@@ -118,19 +118,15 @@ fn set(args: SetArgs, dirs: &Dirs) -> Result<()> {
         attempt_id: attempt,
         timestamp,
     };
-    let address = if ephemeral || if_absent {
-        let mut options = AddressOptions::default();
-        options.ephemeral = Some(ephemeral);
-        options.if_absent = Some(if_absent);
-        options.container = own_container().filter(|_| ephemeral);
-        ensure!(
-            !ephemeral || options.container.is_some(),
-            "--ephemeral ties the address to a container, and this is none"
-        );
-        dirs.client().set_address_with(&app, &name, &wanted, &options)?
-    } else {
-        dirs.client().set_address(&app, &name, &wanted)?
-    };
+    let mut options = AddressOptions::default();
+    options.ephemeral = Some(ephemeral);
+    options.if_absent = Some(if_absent);
+    options.container = own_container().filter(|_| ephemeral);
+    ensure!(
+        !ephemeral || options.container.is_some(),
+        "--ephemeral ties the address to a container, and this is none"
+    );
+    let address = dirs.client().set_address(&app, &name, &wanted, &options)?;
     if json { print_json(&address) } else { Ok(()) }
 }
 

@@ -6,15 +6,12 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use serde_json::Value;
 use utoipa_axum::routes;
 use yarn_sysfs_base::task::to_completion;
 use yarn_sysfs_client::wire::containers::{
-    ContainerInfo, ContainerList, ContainerRequest, ExitReport, Limits, NewContainer, SignalContainer,
-    Started, StopContainer,
+    ContainerInfo, ContainerList, ExitReport, Limits, NewContainer, SignalContainer, Started, StopContainer,
 };
 
-use super::extract::parse;
 use super::{ApiError, Body, Identified, Path, Routes, listing};
 use crate::daemon::Daemon;
 
@@ -41,15 +38,12 @@ async fn list_containers(State(daemon): Shared, Identified(caller): Identified) 
 }
 
 /// Make a process a container
-#[utoipa::path(post, path = "/v1/containers", request_body = ContainerRequest, responses((status = OK, body = Started)))]
+#[utoipa::path(post, path = "/v1/containers", request_body = NewContainer, responses((status = OK, body = Started)))]
 async fn start_container(
     State(daemon): Shared,
     Identified(caller): Identified,
-    Body(body): Body<Value>,
+    Body(request): Body<NewContainer>,
 ) -> Reply<Started> {
-    // In two parts, because serde's `flatten` would refuse a number in quotes.
-    let mut request = ContainerRequest::from(parse::<NewContainer>(body.clone())?);
-    request.options = parse(body)?;
     Ok(Json(
         to_completion(async move { daemon.containers.admit(caller, request).await }).await?,
     ))

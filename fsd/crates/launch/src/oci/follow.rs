@@ -27,7 +27,7 @@ pub(super) fn is_needed(membership: &Membership) -> bool {
 pub(super) fn follow(mut membership: Membership, dirs: &Dirs) -> Result<()> {
     let client = dirs.client();
     let pid = membership.join.pid.context("the container has no process")?;
-    let Some(container) = Process::find(pid)?.open()? else {
+    let Some(container) = Process::look_up(pid)?.map(|it| it.open()).transpose()?.flatten() else {
         return Ok(());
     };
     if membership.join.ip.is_none() {

@@ -23,10 +23,10 @@ pub(super) fn mount_view(view: &Path, pid: u32, root: &Path, read_only: &[String
     bind(view, pid, || make_mount_point(root, read_only))
 }
 
-/// Mounts the directory of container `id` on `self` in the view that it has. An older daemon has no `self`.
+/// Mounts the directory of container `id` on `self` in the view that it has.
 pub(super) fn mount_self(view: &Path, id: &str, pid: u32, root: &Path) -> Result<()> {
     let own = view.join("containers").join(id);
-    if !view.join("self").try_exists()? || !own.try_exists()? {
+    if !own.try_exists()? {
         return Ok(());
     }
     bind(&own, pid, || {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerRequest, NewContainer};
+use yarn_sysfs_client::wire::containers::{ContainerKind, NewContainer};
 use yarn_sysfs_client::wire::members::Join;
 use yarn_sysfs_client::{AppId, ByteSize};
 use yarn_sysfs_containers::{ServiceLaunch, check_id};
@@ -81,7 +81,7 @@ pub struct Args {
 pub struct Job {
     pub id: String,
     /// Complete but for the pid.
-    pub request: ContainerRequest,
+    pub request: NewContainer,
     /// Complete but for what the daemon's reply gives.
     pub launch: Launch,
     pub service: Option<PathBuf>,
@@ -145,7 +145,7 @@ impl Args {
             set_variable(&mut launch, "LOGNAME", &user.name);
             launch.user = Some(user.name);
         }
-        let mut request = ContainerRequest::from(NewContainer {
+        let request = NewContainer {
             id: Some(id.clone()),
             app: if temporary_app {
                 Some(random.parse()?)
@@ -161,11 +161,11 @@ impl Args {
             user: launch.user.clone(),
             owner: self.owner,
             limits: self.limits.into_limits()?,
+            hadoop_cgroups: self.hadoop_cgroup,
+            may_share_limits: enclosing.is_some(),
+            linger_ms: self.linger,
             ..NewContainer::default()
-        });
-        request.options.hadoop_cgroups = self.hadoop_cgroup;
-        request.options.may_share_limits = enclosing.is_some();
-        request.options.linger_ms = self.linger;
+        };
         Ok(Job {
             id,
             request,
@@ -207,8 +207,7 @@ impl From<ServiceLaunch> for Job {
                 user: user.clone(),
                 limits,
                 ..NewContainer::default()
-            }
-            .into(),
+            },
             id,
             launch: Launch {
                 user,

@@ -5,25 +5,15 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::process::{Pid, WaitOptions, waitpid};
-use serde::{Deserialize, Serialize};
-use yarn_sysfs_executor::{self as executor, Authority, Credentials, Error, Process, Step};
+use yarn_sysfs_executor::{self as executor, Authority, Error, Op, Process};
 
 use super::exit_code::NOT_STARTED;
+use super::runner::Runner;
 use super::sys;
-
-/// How the child gets the privileges for its batch.
-#[derive(Serialize, Deserialize)]
-pub enum Runner {
-    Itself,
-    /// Root runs the operations of this unprivileged daemon.
-    OnBehalfOf(Credentials),
-    Executor(PathBuf),
-}
 
 pub struct Child {
     pub process: Process,
@@ -45,17 +35,18 @@ impl Child {
             std::process::exit(NOT_STARTED.into());
         };
         Ok(Self {
-            process: Process::find(pid.as_raw().try_into()?)?,
+            process: Process::look_up(pid.as_raw().try_into()?)?
+                .context("/proc does not show the container's process")?,
             waiting: Some((order, ours)),
             reaped: false,
         })
     }
 
     /// Returns once the command has been executed.
-    pub fn launch(&mut self, runner: &Runner, steps: &[Step]) -> Result<()> {
+    pub fn launch(&mut self, runner: &Runner, ops: &[Op]) -> Result<()> {
         let (order, socket) = self.waiting.take().context("the child was already launched")?;
         serde_json::to_writer(order, runner).context("the container's process ended before it started")?;
-        Ok(executor::request_steps(&socket, steps).map(drop)?)
+        Ok(executor::request(&socket, ops).map(drop)?)
     }
 
     pub fn pid(&self) -> Pid {

@@ -6,19 +6,20 @@ use yarn_sysfs_base::output::warn;
 use yarn_sysfs_client::wire::containers::Started;
 use yarn_sysfs_client::{Client, DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
 use yarn_sysfs_executor::privileged::Privileged;
-use yarn_sysfs_executor::{Credentials, Launch, Op, Step, ViewOptions};
+use yarn_sysfs_executor::{Launch, Op, ViewOptions};
 use yarn_sysfs_tools::{ReadyCheck, variables_of};
 
 use super::args::{Job, set_variable};
-use super::child::{Child, Runner};
+use super::child::Child;
 use super::member;
+use super::runner::{Plan, Runner};
 
 pub fn launch(
     client: &Client,
     job: &Job,
     dirs: &Dirs,
     started: Started,
-    daemon: Credentials,
+    plan: Plan,
     child: &mut Child,
 ) -> Result<()> {
     let mut launch = job.launch.clone();
@@ -29,7 +30,7 @@ pub fn launch(
     let mut with_view = None;
     set_variable(&mut launch, DIR_VARIABLE, &dirs.runtime);
     set_variable(&mut launch, "YARN_SYSFS_CONTAINER", &job.id);
-    if let (true, Some(app)) = (job.view, &job.request.container.app) {
+    if let (true, Some(app)) = (job.view, &job.request.app) {
         set_variable(&mut launch, "YARN_SYSFS_APP", app.as_str());
         launch.env.retain(|(name, _)| name != VIEW_VARIABLE);
         if job.is_nested {
@@ -38,65 +39,48 @@ pub fn launch(
             launch.view = Some(started.view.context("the daemon gave no view")?.into());
             launch.hide = started.hide.into_iter().map(Into::into).collect();
         }
-        let mut options = ViewOptions::default();
-        options.container = Some(job.id.clone());
-        options.etc_hosts = job.etc_hosts;
-        with_view = Some(Step::WithView(options));
+        with_view = Some(Op::WithView(ViewOptions {
+            container: Some(job.id.clone()),
+            etc_hosts: job.etc_hosts,
+        }));
     }
-    let operations = started
-        .operations
-        .into_iter()
-        .filter(|_| job.request.container.take_operations);
+    let operations = started.operations.into_iter().filter(|_| plan.takes_operations());
     let mut ops: Vec<Op> = operations
         .map(serde_json::from_value)
         .collect::<Result<_, _>>()
         .context("the daemon is newer than this program")?;
-    if ops.iter().any(|op| matches!(op, Op::Launch(_))) {
+    if ops
+        .iter()
+        .any(|op| op.is_launch() || matches!(op, Op::WithView(_)))
+    {
         bail!("the daemon's operations hold a command");
     }
 
-    let uid = rustix::process::geteuid().as_raw();
-    let runner = match (uid, uid == daemon.uid) {
-        // Root does for an unprivileged daemon only what the executor would have done for it.
-        (0, false) => Runner::OnBehalfOf(daemon),
-        (0, _) => Runner::Itself,
-        // In a container, the executor's setuid bit has no effect.
-        _ if job.is_nested => Runner::Itself,
-        (_, true) => started
-            .executor
-            .map_or(Runner::Itself, |path| Runner::Executor(path.into())),
-        (_, false) => Privileged::find(None)
-            .executor
-            .map_or(Runner::Itself, Runner::Executor),
-    };
+    let runner = plan.into_runner(started.executor.map(Into::into));
     let ready_check = member
         .map(|member| member::ready_check(job, dirs, &launch, &member))
         .transpose()?
         .flatten();
     let last = match runner {
-        Runner::Executor(_) if job.launcher => Step::StartLauncher(Launch {
+        Runner::Executor(_) if job.launcher => Op::StartLauncher(Launch {
             hide: Vec::new(),
             ..launch
         }),
-        Runner::Itself if job.launcher && uid != 0 => {
+        Runner::Itself if job.launcher && !rustix::process::geteuid().is_root() => {
             bail!(
                 "--launcher needs root or yarn-sysfs-executor: a setuid bit has no effect in a user namespace"
             )
         }
         // Root's own launch never sets no_new_privs.
-        _ => Step::Op(Op::Launch(launch)),
+        _ => Op::Launch(launch),
     };
     let logger_joins = match runner {
-        Runner::OnBehalfOf(_) => take_logger_joins(&mut ops, job.request.options.logger_pid),
+        Runner::OnBehalfOf(_) => take_logger_joins(&mut ops, job.request.logger_pid),
         _ => Vec::new(),
     };
-    let steps: Vec<Step> = ops
-        .into_iter()
-        .map(Step::Op)
-        .chain(with_view)
-        .chain([last])
-        .collect();
-    child.launch(&runner, &steps)?;
+    ops.extend(with_view);
+    ops.push(last);
+    child.launch(&runner, &ops)?;
     // The command may have ended already, and its cgroups with it.
     let _ = Privileged { executor: None }.run_blocking(&logger_joins);
     if let Some(Err(error)) = ready_check.map(ReadyCheck::spawn) {

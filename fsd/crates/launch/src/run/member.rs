@@ -12,7 +12,7 @@ use super::args::Job;
 
 /// `pid` is the container's first process, which the daemon has admitted.
 pub fn join(client: &Client, job: &Job, pid: u32) -> Result<Option<Member>> {
-    let (Some(mut join), Some(app)) = (job.join.clone(), &job.request.container.app) else {
+    let (Some(mut join), Some(app)) = (job.join.clone(), &job.request.app) else {
         return Ok(None);
     };
     join.container = Some(job.id.clone());
@@ -25,7 +25,7 @@ pub fn join(client: &Client, job: &Job, pid: u32) -> Result<Option<Member>> {
 
 /// The check runs beside the container, with its user, variables and working directory.
 pub fn ready_check(job: &Job, dirs: &Dirs, launch: &Launch, member: &Member) -> Result<Option<ReadyCheck>> {
-    let (Some(line), Some(app)) = (&job.ready_cmd, &job.request.container.app) else {
+    let (Some(line), Some(app)) = (&job.ready_cmd, &job.request.app) else {
         return Ok(None);
     };
     let mut check = ReadyCheck::new(line, dirs.client(), app.clone(), member);

@@ -15,15 +15,15 @@ mod logger;
 mod member;
 mod monitor;
 mod private_daemon;
+mod runner;
 mod sys;
 
 use std::io::Write;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 pub use args::Args;
 use args::Job;
 use child::Child;
@@ -33,16 +33,16 @@ use launch::launch;
 use log::Log;
 use logger::Logger;
 use private_daemon::PrivateDaemon;
+use runner::Plan;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::warn;
-use yarn_sysfs_client::wire::containers::{ContainerInfo, ExitReport, Started};
+use yarn_sysfs_client::wire::containers::{ContainerInfo, ExitReport};
 use yarn_sysfs_client::{ByteSize, Client, ClientError, Method};
 use yarn_sysfs_containers::{ServiceLaunch, exit_note};
 use yarn_sysfs_executor::Credentials;
 
 use crate::document_file::publish_file;
 
-const RETRY: Duration = Duration::from_millis(50);
 /// How long to wait for a daemon that has just crashed, and for its clean-up at the end.
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -91,7 +91,7 @@ fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
     };
     let dirs = private.as_ref().map_or(dirs, |daemon| &daemon.dirs);
     let client = dirs.client();
-    if !job.request.container.temporary_app {
+    if !job.request.temporary_app {
         publish(&client, &job)?;
     }
 
@@ -101,20 +101,24 @@ fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
         .map(|(path, limit)| Log::open(path, limit))
         .transpose()?;
     let (mut logger, output) = log.map(Logger::fork).transpose()?.unzip();
-    job.request.options.logger_pid = logger.as_ref().and_then(Logger::pid);
+    job.request.logger_pid = logger.as_ref().and_then(Logger::pid);
     let mut child = Child::fork(
         output,
         job.detach,
         private.as_ref().and_then(|daemon| daemon.outer_ids),
     )?;
-    let started = admit(&client, &mut job, &child, daemon.uid)?;
+    let plan = Plan::choose(daemon, job.is_nested);
+    job.request.pid = child.process.pid;
+    job.request.monitored = true;
+    job.request.take_operations = plan.takes_operations();
+    let started = client.start_container(&job.request)?;
     let signals = monitor::hold_signals()?;
-    let published = if job.request.container.temporary_app {
+    let published = if job.request.temporary_app {
         publish(&client, &job)
     } else {
         Ok(())
     };
-    let launched = published.and_then(|()| launch(&client, &job, dirs, started, daemon, &mut child));
+    let launched = published.and_then(|()| launch(&client, &job, dirs, started, plan, &mut child));
     let code = match &launched {
         Ok(()) => {
             detached.map(detach::Detached::release).transpose()?;
@@ -164,27 +168,19 @@ fn out_of_memory(ended: &ContainerInfo) -> Outcome {
 
 /// The credentials of the daemon that listens in `dirs`, or `None` if a private one is to be started.
 fn find_daemon(dirs: &Dirs, wait: Option<Duration>) -> Result<Option<Credentials>> {
-    use std::io::ErrorKind::{ConnectionRefused, NotFound};
-    let (socket, began) = (dirs.api_socket(), Instant::now());
-    loop {
-        match UnixStream::connect(&socket) {
-            Ok(stream) => return Ok(Some(Credentials::of_peer(&stream)?)),
-            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => match wait {
-                None => return Ok(None),
-                Some(wait) if began.elapsed() < wait => std::thread::sleep(RETRY),
-                Some(wait) => {
-                    bail!(
-                        "no daemon is listening on {} after {} s",
-                        socket.display(),
-                        wait.as_secs()
-                    )
-                }
-            },
-            Err(error) => {
-                return Err(error)
-                    .with_context(|| format!("cannot reach the daemon on {}", socket.display()));
-            }
+    let client = dirs.client().with_daemon_wait(wait.unwrap_or_default());
+    let client = client.with_timeout(wait.unwrap_or_default() + DAEMON_TIMEOUT);
+    match (client.connect(), wait) {
+        (Ok(stream), _) => Ok(Some(Credentials::of_peer(&stream)?)),
+        (Err(ClientError::NotRunning { .. }), None) => Ok(None),
+        (Err(ClientError::NotRunning { socket }), Some(wait)) => {
+            bail!(
+                "no daemon is listening on {} after {} s",
+                socket.display(),
+                wait.as_secs()
+            )
         }
+        (Err(error), _) => Err(error.into()),
     }
 }
 
@@ -195,11 +191,7 @@ fn start_private_daemon(job: &Job, dirs: &Dirs) -> Result<PrivateDaemon> {
         "{absent}, and without one nothing could stop a detached container"
     );
     ensure!(!job.launcher, "{absent}, and --launcher needs one");
-    if let (Some(app), None, false) = (
-        &job.request.container.app,
-        &job.service,
-        job.request.container.temporary_app,
-    ) {
+    if let (Some(app), None, false) = (&job.request.app, &job.service, job.request.temporary_app) {
         // The caller most likely expects what was published to the node.
         warn(format!("{absent}, so the view of {app} starts empty"));
     }
@@ -207,36 +199,13 @@ fn start_private_daemon(job: &Job, dirs: &Dirs) -> Result<PrivateDaemon> {
 }
 
 fn publish(client: &Client, job: &Job) -> Result<()> {
-    if let (Some(app), Some(file)) = (&job.request.container.app, &job.service) {
+    if let (Some(app), Some(file)) = (&job.request.app, &job.service) {
         publish_file(
             client,
             app,
             file,
-            job.request
-                .container
-                .owner
-                .as_deref()
-                .or(job.request.container.user.as_deref()),
+            job.request.owner.as_deref().or(job.request.user.as_deref()),
         )?;
     }
     Ok(())
-}
-
-fn admit(client: &Client, job: &mut Job, child: &Child, daemon_uid: u32) -> Result<Started> {
-    job.request.container.pid = child.process.pid;
-    job.request.container.monitored = true;
-    let uid = rustix::process::geteuid().as_raw();
-    job.request.container.take_operations = uid == 0 || (uid == daemon_uid && !job.is_nested);
-    let began = Instant::now();
-    loop {
-        match client.call(Method::Post, "/v1/containers", &job.request) {
-            // A crash or an upgrade cut the call off. Repeating it is harmless.
-            Err(ClientError::Io { .. } | ClientError::NotRunning { .. })
-                if began.elapsed() < job.wait_daemon.unwrap_or(DAEMON_TIMEOUT) =>
-            {
-                std::thread::sleep(RETRY);
-            }
-            reply => return Ok(reply?),
-        }
-    }
 }

@@ -8,8 +8,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{WaitOptions, getpgid, getpgrp};
-use yarn_sysfs_client::wire::containers::{ContainerInfo, SignalContainer};
-use yarn_sysfs_client::{Client, Method};
+use yarn_sysfs_client::Client;
 
 use super::child::Child;
 use super::logger::Logger;
@@ -71,12 +70,6 @@ fn forward(signal: i32, child: &Child, client: &Client, id: &str) {
     let pid = Pid::from_raw(child.pid().as_raw_nonzero().get());
     if super::sys::kill(pid, signal) == Err(nix::Error::EPERM) {
         // It runs as another user, whom only the executor can signal.
-        client
-            .call::<ContainerInfo>(
-                Method::Post,
-                &format!("/v1/containers/{id}/signal"),
-                &SignalContainer { signal },
-            )
-            .ok();
+        client.signal_container(id, signal).ok();
     }
 }

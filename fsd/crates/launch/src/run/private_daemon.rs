@@ -17,8 +17,8 @@ use nix::unistd::{Pid, getegid, geteuid, setsid};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use tempfile::TempDir;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerList, ContainerState, StopContainer};
-use yarn_sysfs_client::{ClientError, Method};
+use yarn_sysfs_client::ClientError;
+use yarn_sysfs_client::wire::containers::{ContainerList, ContainerState};
 use yarn_sysfs_executor::{enter_mount_namespace, enter_user_namespace};
 
 use super::sys;
@@ -124,16 +124,7 @@ fn keep(program: &Path, dirs: &Dirs, mut released: PipeReader, mut reporter: Pip
         .iter()
         .filter(|container| container.state == ContainerState::Running)
     {
-        let now = StopContainer {
-            grace_seconds: Some(0),
-        };
-        client
-            .call::<ContainerInfo>(
-                Method::Post,
-                &format!("/v1/containers/{}/stop", container.id),
-                &now,
-            )
-            .ok();
+        client.stop_container(&container.id, Some(0)).ok();
     }
     kill(Pid::from_raw(daemon.id() as i32), Signal::SIGTERM).ok();
     daemon.wait().ok();

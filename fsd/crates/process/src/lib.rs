@@ -1,13 +1,16 @@
-//! Names a process in a way that a reused pid cannot imitate.
+//! Names a process in a way that a reused pid cannot imitate, and reads what `/proc` says of it.
+//!
+//! The setuid executor links this crate, so it stays small.
 
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
 /// A pid, and when that process started in clock ticks since boot.
@@ -18,22 +21,10 @@ pub struct Process {
 }
 
 impl Process {
-    /// The process that has `pid` now.
-    pub fn find(pid: u32) -> io::Result<Self> {
-        Ok(Self {
-            pid,
-            started: stat_field(pid, 22)?,
-        })
-    }
-
-    /// Like [`Process::find`], but tells "there is none" from "could not find out".
+    /// The process that has `pid` now, if there is one. A failure to find out is an error.
     pub fn look_up(pid: u32) -> io::Result<Option<Self>> {
-        match Self::find(pid) {
-            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::SRCH)) => {
-                Ok(None)
-            }
-            found => found.map(Some),
-        }
+        let started = unless_gone(stat_field(pid, 22))?;
+        Ok(started.map(|started| Self { pid, started }))
     }
 
     /// A pidfd, or `None` if the process has gone. Any other failure, such as a lack of descriptors, is an error.
@@ -62,13 +53,8 @@ impl Process {
         self.open()?.as_ref().map_or(Ok(true), has_exited)
     }
 
-    /// False only for one that is known to have ended. [`Process::has_ended`] reports a failure to find out.
-    pub fn is_running(&self) -> bool {
-        !self.has_ended().unwrap_or(false)
-    }
-
     /// Whether it runs the program that is, or was until it was replaced, at `path`.
-    pub(crate) fn runs(&self, path: &Path) -> io::Result<bool> {
+    pub fn runs(&self, path: &Path) -> io::Result<bool> {
         let program = fs::read_link(format!("/proc/{}/exe", self.pid))?;
         let program = program.as_os_str().as_bytes();
         Ok(program.strip_suffix(b" (deleted)").unwrap_or(program) == path.as_os_str().as_bytes())
@@ -80,7 +66,7 @@ impl Process {
     }
 
     /// Whether it is process 1 of a pid namespace below ours, as a container's first process is.
-    pub(crate) fn leads_a_pid_namespace(&self) -> io::Result<bool> {
+    pub fn leads_a_pid_namespace(&self) -> io::Result<bool> {
         Ok(self.status_field("NSpid:")?.split_whitespace().skip(1).last() == Some("1"))
     }
 
@@ -94,17 +80,47 @@ impl Process {
             .map_err(io::Error::other)
     }
 
-    /// A figure that grows for as long as the process computes, reads or pages in, and stands still while it waits.
-    #[doc(hidden)]
-    pub fn activity(&self) -> io::Result<u64> {
-        let [major_faults, user_ticks, system_ticks] =
-            [12, 14, 15].map(|number| stat_field(self.pid, number));
-        // Not every kernel counts reads, and CPU time is enough unless the disk is very slow.
-        let counters = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap_or_default();
-        let bytes_read = counters
-            .lines()
-            .find_map(|line| line.strip_prefix("rchar: ")?.parse::<u64>().ok());
-        Ok(major_faults? + user_ticks? + system_ticks? + bytes_read.unwrap_or(0))
+    /// The first word of its command line.
+    pub fn program(&self) -> io::Result<PathBuf> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid))?;
+        let first = line.split(|byte| *byte == 0).next().unwrap_or_default();
+        Ok(OsStr::from_bytes(first).into())
+    }
+
+    /// The children of its first thread.
+    pub fn children(&self) -> io::Result<Vec<Self>> {
+        let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid))?;
+        let mut children = Vec::new();
+        for pid in listed.split_whitespace() {
+            children.extend(Self::look_up(pid.parse().map_err(io::Error::other)?)?);
+        }
+        Ok(children)
+    }
+
+    /// Whether it has a handler for `signal`.
+    pub fn catches(&self, signal: i32) -> io::Result<bool> {
+        self.mask_has("SigCgt:", signal)
+    }
+
+    pub fn ignores(&self, signal: i32) -> io::Result<bool> {
+        self.mask_has("SigIgn:", signal)
+    }
+
+    pub fn blocks(&self, signal: i32) -> io::Result<bool> {
+        self.mask_has("SigBlk:", signal)
+    }
+
+    fn mask_has(&self, mask: &str, signal: i32) -> io::Result<bool> {
+        let mask = u128::from_str_radix(self.status_field(mask)?.trim(), 16).map_err(io::Error::other)?;
+        Ok(mask & (1 << (signal - 1)) != 0)
+    }
+
+    /// Sends `signal` with this process's own rights. A process that has gone is no error.
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        match self.open()?.map(|pidfd| pidfd_send_signal(pidfd, signal)) {
+            None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
+            Some(Err(errno)) => Err(errno.into()),
+        }
     }
 
     fn status_field(&self, name: &str) -> io::Result<String> {
@@ -117,8 +133,15 @@ impl Process {
     }
 }
 
+/// Turns the error of reading about a process that has gone into `None`.
+pub fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read {
+        Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::SRCH)) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 /// Whether process `pid` has the scheduling policy FIFO or round-robin.
-#[doc(hidden)]
 pub fn is_real_time(pid: u32) -> io::Result<bool> {
     Ok(matches!(
         i32::try_from(stat_field(pid, 41)?),
@@ -157,7 +180,7 @@ mod tests {
     #[test]
     fn a_process_has_ended_before_and_after_it_is_reaped() {
         let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
-        let process = Process::find(child.id()).unwrap();
+        let process = Process::look_up(child.id()).unwrap().unwrap();
         let pidfd = process.open().unwrap().unwrap();
         assert!(!process.has_ended().unwrap());
         child.kill().unwrap();
@@ -169,7 +192,7 @@ mod tests {
 
     #[test]
     fn the_same_pid_with_another_start_time_is_another_process() {
-        let me = Process::find(std::process::id()).unwrap();
+        let me = Process::look_up(std::process::id()).unwrap().unwrap();
         assert!(me.open().unwrap().is_some());
         assert!(
             Process {

@@ -3,11 +3,11 @@
 use std::fs::File;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use yarn_sysfs_executor::Process;
+use yarn_sysfs_process::Process;
 
 #[test]
 fn a_lack_of_descriptors_never_makes_a_live_process_gone() {
-    let me = Process::find(std::process::id()).unwrap();
+    let me = Process::look_up(std::process::id()).unwrap().unwrap();
     setrlimit(
         Resource::Nofile,
         Rlimit {
@@ -22,7 +22,6 @@ fn a_lack_of_descriptors_never_makes_a_live_process_gone() {
     // With none free the pidfd cannot be opened, and with one free the start time cannot be read.
     for _ in 0..2 {
         assert!(me.open().is_err() && me.has_ended().is_err());
-        assert!(me.is_running());
         held.pop();
     }
     assert!(me.open().unwrap().is_some());
