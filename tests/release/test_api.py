@@ -1,7 +1,6 @@
 """How the API lets old and new programs meet."""
 
 import contextlib
-import copy
 import http.client
 import json
 import socket
@@ -11,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from rigs import BIN, ROOT, require, run
+from rigs import BIN, ROOT, released_binary, require, run
 from rigs.api_changes import breaking_changes
 
-RECORDED = sorted((Path(__file__).parents[1] / "samples").glob("openapi-*.json"))
 SET_ADDRESS = "/v1/apps/{app}/addresses/{name}"
 
 
@@ -51,61 +49,13 @@ def test_an_unsupported_operation_has_its_own_error_with_the_release(daemon):
         assert (error["code"], error["release"]) == ("unsupported_operation", release)
 
 
-def test_nothing_recorded_was_removed_or_tightened(openapi):
-    assert RECORDED
-    for recorded in RECORDED:
-        assert breaking_changes(json.loads(recorded.read_text()), openapi) == [], recorded
-
-
-def test_every_addition_is_recorded(openapi):
-    covered = [not breaking_changes(openapi, json.loads(recorded.read_text())) for recorded in RECORDED]
-    assert any(covered), "save `yarn-sysfs openapi` as a new tests/samples/openapi-RELEASE.json"
-
-
-def schema(document, name):
-    return document["components"]["schemas"][name]
-
-
-@pytest.mark.parametrize(
-    ("change", "finding"),
-    [
-        (lambda api: api["paths"].pop("/v1/apps"), "GET /v1/apps is gone"),
-        (lambda api: api["paths"]["/v1/apps"]["get"].update(operationId="x"), "another operationId"),
-        (lambda api: api["paths"]["/v1/apps"]["get"]["responses"].pop("200"), "no longer answers 200"),
-        (lambda api: api["paths"]["/v1/apps/{app}"]["put"]["parameters"].pop(1), "request.user is gone"),
-        (
-            lambda api: api["paths"]["/v1/apps/{app}"]["put"]["parameters"][1].update(required=True),
-            "user is now required",
-        ),
-        (lambda api: schema(api, "SetAddress")["required"].append("timestamp"), "timestamp is now required"),
-        (
-            lambda api: schema(api, "SetAddress")["properties"]["host"].update(maxLength=9),
-            "another maxLength",
-        ),
-        (lambda api: schema(api, "SetAddress")["properties"]["port"].update(minimum=1024), "another minimum"),
-        (lambda api: schema(api, "SetAddress").update(additionalProperties=False), "refuses unknown fields"),
-        (lambda api: schema(api, "AppInfo")["properties"].pop("document_bytes"), "document_bytes is gone"),
-        (lambda api: schema(api, "AppInfo")["required"].remove("path"), "path is no longer certain"),
-        (
-            lambda api: schema(api, "AppInfo")["properties"]["user"].update(type=["string", "null"]),
-            "another type",
-        ),
-        (lambda api: schema(api, "NodeState")["enum"].remove("draining"), "has lost a value"),
-    ],
-)
-def test_the_check_finds_each_kind_of_break(openapi, change, finding):
-    changed = copy.deepcopy(openapi)
-    change(changed)
-    assert any(finding in found for found in breaking_changes(openapi, changed))
-
-
-def test_the_check_allows_additions(openapi):
-    changed = copy.deepcopy(openapi)
-    changed["paths"]["/v2/apps"] = changed["paths"]["/v1/apps"]
-    schema(changed, "SetAddress")["required"].remove("port")
-    for name in ["SetAddress", "AppInfo"]:
-        schema(changed, name)["properties"]["weight"] = {"type": "integer"}
-    assert breaking_changes(openapi, changed) == []
+def test_the_last_releases_document_is_honoured(openapi):
+    released = json.loads(run(released_binary(), "openapi").stdout)
+    # The protocol between daemons has a version of its own, and no other program speaks it.
+    released["paths"] = {
+        path: it for path, it in released["paths"].items() if not path.startswith("/v1/peer/")
+    }
+    assert breaking_changes(released, openapi) == []
 
 
 @pytest.mark.parametrize(

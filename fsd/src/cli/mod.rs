@@ -7,6 +7,8 @@ mod containers;
 mod daemon;
 mod drain;
 mod operator;
+#[cfg(test)]
+mod released;
 mod status;
 mod token;
 

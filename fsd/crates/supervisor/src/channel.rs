@@ -191,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn messages_keep_the_form_that_the_first_release_reads() {
+    fn messages_keep_the_form_that_the_last_release_reads() {
         let commands = [
             Command::Ping {
                 processes: Vec::new(),

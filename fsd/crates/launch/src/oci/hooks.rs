@@ -32,7 +32,7 @@ pub enum Hook {
     Track {
         request: String,
         /// To mount the container's own directory on `self`, and to make its first process the member
-        completion: Option<String>,
+        completion: String,
     },
     /// Tells the daemon of a member's address and health, until it ends
     Follow { membership: String },
@@ -130,9 +130,7 @@ impl Hook {
                         ..serde_json::from_str(&request)?
                     },
                 )?;
-                if let Some(completion) = completion {
-                    complete(serde_json::from_str(&completion)?, pid, dirs)?;
-                }
+                complete(serde_json::from_str(&completion)?, pid, dirs)?;
             }
             Self::Follow { membership } => {
                 if let Err(error) = follow::follow(serde_json::from_str(&membership)?, dirs) {

@@ -23,7 +23,7 @@ pub(super) fn add(spec: &mut Spec, dirs: &Dirs) -> Result<()> {
         || ["/run", "/run/yarn-sysfs", "/run/yarn-sysfs/api.sock"]
             .into_iter()
             .any(|path| spec.mount_at(path).is_some_and(|mount| mount["type"] != "tmpfs"));
-    // The first release's daemon has no such socket.
+    // A daemon whose directory is full serves without that socket.
     if !has_daemons_socket && dirs.inside().is_dir() {
         spec.bind(&dirs.inside(), SOCKET_DIR, &["noexec"])?;
         spec.set_variable(DIR_VARIABLE, SOCKET_DIR)?;
