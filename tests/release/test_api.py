@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from rigs import BIN, ROOT, released_binary, require, run
+from rigs import BIN, ROOT, require, run
 from rigs.api_changes import breaking_changes
 
+RELEASED = ROOT / "tests/samples/openapi-0.2.0.json"
 SET_ADDRESS = "/v1/apps/{app}/addresses/{name}"
 
 
@@ -50,7 +51,7 @@ def test_an_unsupported_operation_has_its_own_error_with_the_release(daemon):
 
 
 def test_the_last_releases_document_is_honoured(openapi):
-    released = json.loads(run(released_binary(), "openapi").stdout)
+    released = json.loads(RELEASED.read_text())
     # The protocol between daemons has a version of its own, and no other program speaks it.
     released["paths"] = {
         path: it for path, it in released["paths"].items() if not path.startswith("/v1/peer/")

@@ -11,10 +11,9 @@ use yarn_sysfs_executor::Op;
 use yarn_sysfs_executor::mount_table;
 use yarn_sysfs_executor::privileged::{Privileged, without_links};
 
-use crate::settings::{Settings, Sources};
+use crate::settings::Settings;
 
-#[expect(clippy::extra_unused_type_parameters)]
-pub fn attach<S: Sources>(config: &Settings) -> Result<FuseMount> {
+pub fn attach(config: &Settings) -> Result<FuseMount> {
     let target = config.dirs.mount();
     detach(config)?;
     std::fs::create_dir_all(&target).with_context(|| format!("cannot create {}", target.display()))?;

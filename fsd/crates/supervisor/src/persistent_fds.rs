@@ -11,7 +11,7 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_tree::lease;
 
 use crate::role::Resource;
-use crate::settings::{Settings, Sources};
+use crate::settings::Settings;
 use crate::{lock, mount, sockets};
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct PersistentFds {
 
 impl PersistentFds {
     /// Locks the directory, opens its sockets and mounts the tree.
-    pub fn acquire<S: Sources>(config: &Settings) -> Result<Self> {
+    pub fn acquire(config: &Settings) -> Result<Self> {
         let mut fds = Self::default();
         fds.put(Resource::Lock, lock::acquire(&config.dirs.runtime)?);
         end_abandoned_views(config)?;
@@ -31,7 +31,7 @@ impl PersistentFds {
             let memory = memfd_create(format!("yarn-sysfs-{}", resource.name()), MemfdFlags::CLOEXEC);
             fds.put(resource, memory.context("cannot make the tree's shared memory")?);
         }
-        if let Err(error) = fds.listen_in(&config.dirs).and_then(|()| fds.mount::<S>(config)) {
+        if let Err(error) = fds.listen_in(&config.dirs).and_then(|()| fds.mount(config)) {
             sockets::remove_all(&config.dirs);
             return Err(error);
         }
@@ -39,8 +39,8 @@ impl PersistentFds {
     }
 
     /// Mounts the tree on a new connection, in place of any that is there.
-    pub fn mount<S: Sources>(&mut self, config: &Settings) -> Result<()> {
-        let mount = mount::attach::<S>(config)?;
+    pub fn mount(&mut self, config: &Settings) -> Result<()> {
+        let mount = mount::attach(config)?;
         self.put(Resource::Device, mount.device);
         self.put(Resource::WritableMount, mount.writable);
         Ok(())

@@ -73,7 +73,7 @@ fn start<S: Sources>(
     let wants_fd_store = stored.is_some();
     let resumed = resume(stored.unwrap_or_default(), &config)?;
     let has_resumed = resumed.is_some();
-    let fds = resumed.map_or_else(|| PersistentFds::acquire::<S>(&config), Ok)?;
+    let fds = resumed.map_or_else(|| PersistentFds::acquire(&config), Ok)?;
     let uses_fd_store = wants_fd_store && systemd::store(&fds)?;
     Ok(Supervisor {
         program,

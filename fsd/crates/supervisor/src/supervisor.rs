@@ -166,7 +166,7 @@ impl<S: Sources> Supervisor<S> {
             systemd::forget(Resource::Device.name())?;
             systemd::forget(Resource::WritableMount.name())?;
         }
-        self.fds.mount::<S>(&self.config)?;
+        self.fds.mount(&self.config)?;
         if self.uses_fd_store {
             systemd::store(&self.fds)?;
         }
