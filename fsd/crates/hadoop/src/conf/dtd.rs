@@ -1,7 +1,8 @@
 //! Reads a document type: the entities and the attribute defaults that it declares.
 //!
 //! The XML parser knows only entities that are declared in the file itself. Hadoop's also follows an
-//! external subset, parameter entities and conditional sections, so those are resolved here.
+//! external subset, parameter entities and conditional sections. No established Rust parser does, so
+//! those are resolved here.
 
 use std::collections::BTreeMap;
 

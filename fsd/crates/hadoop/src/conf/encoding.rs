@@ -1,6 +1,9 @@
 //! Turns an XML file's bytes into text, in the encoding that its declaration names.
 
 use encoding_rs::{Encoding, UTF_8};
+use quick_xml::Reader;
+use quick_xml::encoding::{DetectedEncoding, detect_encoding};
+use quick_xml::events::{BytesDecl, Event};
 
 pub(super) struct Decoded {
     /// With line feeds for line endings, and without the declaration. Line numbers are kept.
@@ -12,34 +15,39 @@ pub(super) struct Decoded {
 
 /// An error is the line and the cause.
 pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, (u32, String)> {
-    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
-    // The declaration was readable as ASCII, so a claim of UTF-16 is left over from a conversion.
-    let label = declared_label(&head).filter(|label| !label.to_ascii_uppercase().starts_with("UTF"));
-    let (text, is_malformed) = match label {
-        Some(label) => {
-            // An encoding that the library lacks still has readable ASCII.
-            let encoding =
-                Encoding::for_label_no_replacement(label.as_bytes()).map_or(UTF_8, Encoding::output_encoding);
-            let (text, _, is_malformed) = encoding.decode(bytes);
-            (text, is_malformed)
-        }
-        None => {
-            let cause = "this is not UTF-8 text; save it as UTF-8, or declare its encoding";
-            (
-                yarn_sysfs_client::text::decode(bytes).map_err(|error| (error.line as u32, cause.into()))?,
-                false,
-            )
-        }
-    };
+    let declared = declared_encoding(bytes);
+    let detected = detect_encoding(bytes).as_ref().map(DetectedEncoding::encoding);
+    let (text, used, is_malformed) = declared.or(detected).unwrap_or(UTF_8).decode(bytes);
     if text.contains('\0') {
-        return Err((1, "this is not text, or it is UTF-32; save it as UTF-8".into()));
+        let cause = "this is not text, or it is UTF-32, or UTF-16 with no byte order mark; save it as UTF-8";
+        return Err((1, cause.into()));
     }
     let text = without_declaration(&text.replace("\r\n", "\n").replace('\r', "\n"));
     let unreadable = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed);
+    let unreadable_line = unreadable.map(|at| line_at(&text, at));
+    if let (Some(line), None) = (unreadable_line, declared) {
+        let name = used.name();
+        let cause = format!("this is not {name} text; save it as UTF-8, or declare its encoding");
+        return Err((line, cause));
+    }
     Ok(Decoded {
-        unreadable_line: unreadable.map(|at| line_at(&text, at)),
         text,
+        unreadable_line,
     })
+}
+
+/// `None` for the UTFs, which the first bytes tell apart. A claim of UTF-16 that can be read as ASCII is
+/// left over from a conversion.
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
+    let (declaration, _) = declaration(&head)?;
+    let label = declaration.encoding()?.ok()?;
+    if label.to_ascii_uppercase().starts_with("UTF") {
+        return None;
+    }
+    // An encoding that the library lacks still has readable ASCII.
+    let known = Encoding::for_label_no_replacement(label.as_bytes());
+    Some(known.map_or(UTF_8, Encoding::output_encoding))
 }
 
 pub(super) fn line_at(text: &str, offset: usize) -> u32 {
@@ -51,24 +59,18 @@ pub(super) fn line_feeds(text: &str) -> String {
     text.matches('\n').collect()
 }
 
-/// XML allows nothing before its declaration, but a pasted file often has a blank line there.
-fn declaration(text: &str) -> Option<&str> {
-    let rest = text
-        .trim_start()
-        .strip_prefix("<?xml")
-        .filter(|rest| rest.starts_with(char::is_whitespace))?;
-    Some(&text[..text.len() - rest.len() + rest.find("?>")? + 2])
-}
-
-fn declared_label(text: &str) -> Option<&str> {
-    declaration(text)?
-        .split_once("encoding")?
-        .1
-        .split(['"', '\''])
-        .nth(1)
+/// The declaration, and where it ends. XML allows nothing before it, but a pasted file often has a blank line.
+fn declaration(text: &str) -> Option<(BytesDecl<'_>, usize)> {
+    let trimmed = text.trim_start();
+    let mut reader = Reader::from_str(trimmed);
+    let Ok(Event::Decl(declaration)) = reader.read_event() else {
+        return None;
+    };
+    let end = text.len() - reader.into_inner().len();
+    Some((declaration, end))
 }
 
 fn without_declaration(text: &str) -> String {
-    let declaration = declaration(text).unwrap_or_default();
-    line_feeds(declaration) + &text[declaration.len()..]
+    let end = declaration(text).map_or(0, |(_, end)| end);
+    line_feeds(&text[..end]) + &text[end..]
 }

@@ -9,7 +9,6 @@ pub(super) const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "yar
 
 /// Where something was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Place {
     pub file: PathBuf,
     pub line: u32,
@@ -23,7 +22,6 @@ impl Display for Place {
 
 /// Each message is complete: it holds the file, the line where there is one, and the cause.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ConfError {
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },

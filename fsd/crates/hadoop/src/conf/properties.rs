@@ -108,10 +108,6 @@ impl HadoopConf {
         Ok(conf)
     }
 
-    pub fn load_file(path: &Path) -> Result<Self, ConfError> {
-        Self::parse(&read(path)?, path)
-    }
-
     /// Parses one file's content. `path` names it in errors, and anchors relative includes.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self, ConfError> {
         let mut loaded = xml::load(bytes, path, &mut Fetcher::new())?;

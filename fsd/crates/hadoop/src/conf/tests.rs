@@ -198,6 +198,11 @@ fn every_encoding_reads_the_same() {
             .unwrap_err()
             .starts_with("site.xml:3: this is not UTF-8")
     );
+    let undeclared = parse(little(site(""))).unwrap_err();
+    assert!(
+        undeclared.contains("UTF-16 with no byte order mark"),
+        "{undeclared}"
+    );
     let warnings = parse(latin(text("GBK"))).unwrap().load_warnings;
     assert!(
         warnings[0].starts_with("site.xml:3: some characters cannot be decoded"),
@@ -258,7 +263,8 @@ fn reads_the_corpus() {
     let Some(corpus) = std::env::var_os("YARN_SYSFS_CORPUS") else {
         return eprintln!("skipped: YARN_SYSFS_CORPUS is not set");
     };
-    let load = |name: &str| HadoopConf::load_file(&Path::new(&corpus).join("yarn-site").join(name)).unwrap();
+    let load =
+        |name: &str| parse(fs::read(Path::new(&corpus).join("yarn-site").join(name)).unwrap()).unwrap();
     for (name, services) in [
         ("submarine-mini.xml", "mapreduce_shuffle"),
         (
