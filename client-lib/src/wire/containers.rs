@@ -257,20 +257,3 @@ pub struct SignalContainer {
     /// The number of the signal for the first process.
     pub signal: i32,
 }
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(default)]
-pub struct DrainStatus {
-    pub draining: bool,
-    /// Milliseconds since the epoch.
-    pub deadline: Option<u64>,
-    /// The running containers that a drain waits for, of those that the caller may see.
-    pub remaining: Vec<String>,
-    /// How many containers the ResourceManager counts on this node, while it drains.
-    pub yarn_containers: Option<u32>,
-    /// Whether nothing is left to wait for. With YARN attached, it takes YARN's word too.
-    pub empty: bool,
-    /// Why YARN has not done what the drain or undrain asks. The daemon keeps trying.
-    pub warning: Option<String>,
-}

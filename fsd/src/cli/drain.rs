@@ -10,7 +10,6 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::warn;
 use yarn_sysfs_base::table::{first_few, plain};
 use yarn_sysfs_base::time::now_ms;
-use yarn_sysfs_client::wire::containers::DrainStatus;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::{Client, Method};
 
@@ -65,9 +64,11 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
 }
 
 fn drain(client: &Client, args: &DrainArgs) -> Result<()> {
-    let mut request = DrainRequest::default();
-    request.timeout_seconds = args.timeout;
-    request.force = args.force;
+    let request = DrainRequest {
+        timeout_seconds: args.timeout,
+        force: args.force,
+        owner: None,
+    };
     let mut report = client.drain(&request)?;
     let mut warnings = Warnings::default();
     warnings.print_new(&report);
@@ -99,11 +100,8 @@ fn follow(
     let mut printed = None;
     let mut unconfirmed_since = None;
     loop {
-        ensure!(
-            report.status.draining,
-            "the drain was ended before the node was empty"
-        );
-        let is_done = report.status.empty && (!args.wait_applications || report.application_count == Some(0));
+        ensure!(report.draining, "the drain was ended before the node was empty");
+        let is_done = report.empty && (!args.wait_applications || report.application_count == Some(0));
         // Only the countdown changes by itself, and that is no reason for another line.
         let state = Some(progress(&report, is_done, 0));
         if !args.json && state != printed {
@@ -114,7 +112,7 @@ fn follow(
             return Ok(report);
         }
         unconfirmed_since =
-            only_yarn_is_missing(&report.status).then(|| unconfirmed_since.unwrap_or_else(Instant::now));
+            only_yarn_is_missing(&report).then(|| unconfirmed_since.unwrap_or_else(Instant::now));
         if unconfirmed_since.is_some_and(|since| since.elapsed() > YARN_TIMEOUT) {
             bail!(
                 "the deadline has passed, but YARN has not confirmed that the node is empty; the drain goes on"
@@ -128,13 +126,13 @@ fn follow(
     }
 }
 
-fn only_yarn_is_missing(status: &DrainStatus) -> bool {
-    let is_overdue = status.deadline.is_some_and(|deadline| deadline <= now_ms());
-    is_overdue && status.remaining.is_empty() && status.warning.is_some()
+fn only_yarn_is_missing(report: &DrainReport) -> bool {
+    let is_overdue = report.deadline.is_some_and(|deadline| deadline <= now_ms());
+    is_overdue && report.remaining.is_empty() && report.warning.is_some()
 }
 
 fn progress(report: &DrainReport, is_done: bool, now_ms: u64) -> String {
-    if !report.status.empty {
+    if !report.empty {
         return containers_left(report, now_ms) + "\n";
     }
     let applications = match report.application_count {
@@ -152,36 +150,26 @@ fn progress(report: &DrainReport, is_done: bool, now_ms: u64) -> String {
     }
 }
 
-fn containers_left(
-    DrainReport {
-        status,
-        yarn_answered,
-        ..
-    }: &DrainReport,
-    now_ms: u64,
-) -> String {
+fn containers_left(report: &DrainReport, now_ms: u64) -> String {
     let mut line = format!(
         "draining: {} left{}",
-        status.remaining.len(),
-        names(&status.remaining)
+        report.remaining.len(),
+        names(&report.remaining)
     );
-    line.extend(
-        status
-            .yarn_containers
-            .map(|count| format!(", {count} by YARN's count")),
-    );
-    if *yarn_answered == Some(false) {
+    if let Some(count) = report.yarn_containers {
+        line += &format!(", {count} by YARN's count");
+    }
+    if report.yarn_answered == Some(false) {
         line += ", no word from YARN";
     }
-    line.extend(
-        status
-            .deadline
-            .map(|deadline| match deadline.saturating_sub(now_ms).div_ceil(1000) {
-                0 => ", past the deadline".into(),
-                seconds => format!(", {seconds} s to the deadline"),
-            }),
-    );
-    line
+    match report
+        .deadline
+        .map(|deadline| deadline.saturating_sub(now_ms).div_ceil(1000))
+    {
+        None => line,
+        Some(0) => line + ", past the deadline",
+        Some(seconds) => format!("{line}, {seconds} s to the deadline"),
+    }
 }
 
 /// The first few, in brackets. `--json` has them all.
@@ -199,7 +187,7 @@ struct Warnings(BTreeSet<String>);
 
 impl Warnings {
     fn print_new(&mut self, report: &DrainReport) {
-        for warning in report.status.warning.iter().chain(&report.notices) {
+        for warning in report.warning.iter().chain(&report.notices) {
             if self.0.insert(warning.clone()) {
                 warn(plain(warning));
             }

@@ -158,7 +158,9 @@ impl Config {
 
     /// What is passed over in the site files, because a NodeManager starts in spite of it.
     pub fn site_warnings(&self, site: &HadoopConf) -> Vec<String> {
-        [site.warnings(), self.resources.site_warnings(site)].concat()
+        // A fault in `[resources]` itself stops the daemon, and is reported there.
+        let (_, passed_over) = self.resources.clone().resolve(Some(site)).unwrap_or_default();
+        [site.warnings(), passed_over].concat()
     }
 
     /// Reads the keys and certificates. It connects to nothing.

@@ -61,7 +61,7 @@ impl Containers {
         site: Option<&HadoopConf>,
         handlers: Vec<Box<dyn ResourceHandler>>,
     ) -> Result<Self> {
-        let config = config.clone().resolve_leniently(site)?;
+        let (config, _) = config.clone().resolve(site)?;
         let privileged = Privileged::find(config.executor.as_deref());
         let executor = privileged.executor.clone();
         let name = host.dirs.runtime.as_os_str().as_bytes();

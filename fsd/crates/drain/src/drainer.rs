@@ -22,6 +22,9 @@ const CLOCK_CHECK: Duration = Duration::from_millis(500);
 /// How long a view that a stopped reader blocks can put an eviction off.
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The owner of a drain that names none.
+const OPERATOR: &str = "operator";
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Drainer {
@@ -66,7 +69,11 @@ impl Drainer {
     /// Starts a drain, or changes the one that is on.
     pub async fn drain(&self, caller: Caller, request: DrainRequest) -> Result<DrainReport, NodeError> {
         self.request(caller, |plan, now| {
+            let is_new = plan.is_none();
             let plan = plan.get_or_insert_default();
+            if is_new || request.owner.is_none() {
+                plan.owner = Some(request.owner.unwrap_or_else(|| OPERATOR.into()));
+            }
             plan.force |= request.force;
             if let Some(seconds) = request.timeout_seconds {
                 plan.set_timeout(seconds, now);
@@ -82,23 +89,23 @@ impl Drainer {
     pub async fn report(&self, caller: Caller) -> DrainReport {
         let drain = self.node.drain();
         let left = self.containers.remaining(caller);
-        let mut report = DrainReport::default();
-        report.status.draining = drain.is_some();
-        report.status.deadline = drain.and_then(|drain| drain.deadline);
-        report.status.empty = left.is_empty();
-        report.status.remaining = left
-            .into_iter()
-            .filter(|each| each.is_visible)
-            .map(|each| each.id)
-            .collect();
+        let visible = left.iter().filter(|each| each.is_visible);
+        let mut report = DrainReport {
+            draining: drain.is_some(),
+            deadline: drain.as_ref().and_then(|drain| drain.deadline),
+            owner: drain.and_then(|drain| Plan::read(drain, &self.clock.now()).owner),
+            empty: left.is_empty(),
+            remaining: visible.map(|each| each.id.clone()).collect(),
+            ..DrainReport::default()
+        };
         let Some(yarn) = &self.yarn else {
             report.application_count = Some(0);
             return report;
         };
         let progress = yarn.progress();
-        report.status.empty &= progress.is_closed && progress.containers == Some(0);
-        report.status.yarn_containers = progress.containers.filter(|_| report.status.draining);
-        report.status.warning = progress.error;
+        report.empty &= progress.is_closed && progress.containers == Some(0);
+        report.yarn_containers = progress.containers.filter(|_| report.draining);
+        report.warning = progress.error;
         report.yarn_answered = Some(progress.is_open || progress.containers.is_some());
         report.notices = progress.warnings;
         report.application_count = progress.applications.as_ref().map(|all| all.len() as u64);

@@ -6,21 +6,27 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use yarn_sysfs_node::Drain;
 use yarn_sysfs_store::Extra;
 
 use crate::clock::Now;
 use crate::placement::Goal;
 
-const FORCE: &str = "force";
-const TIMER: &str = "timer";
 /// The wall-clock deadline is corrected once it is this far out.
 const MAX_DRIFT_MS: u64 = 1000;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// All of the record but its deadline, which is the one part that the node itself reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Plan {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     timer: Option<Timer>,
+    #[serde(flatten)]
     extra: Extra,
 }
 
@@ -59,13 +65,11 @@ impl Timer {
 
 impl Plan {
     /// The record, brought up to date with the clocks.
-    pub fn read(Drain { deadline, mut extra }: Drain, now: &Now) -> Self {
-        let force = extra.remove(FORCE).is_some_and(|force| force == true);
-        // Without a sound timer, the wall clock is all there is to go by.
-        let stored = extra
-            .remove(TIMER)
-            .and_then(|timer| serde_json::from_value::<Timer>(timer).ok());
-        let timer = deadline.map(|deadline| {
+    pub fn read(Drain { deadline, extra }: Drain, now: &Now) -> Self {
+        // If the rest is damaged, the wall clock is all there is to go by.
+        let mut plan: Self = serde_json::from_value(extra.into()).unwrap_or_default();
+        let stored = plan.timer.take();
+        plan.timer = deadline.map(|deadline| {
             let valid = stored.filter(|timer| timer.deadline == deadline && *timer.boot_id == *now.boot_id);
             let mut timer = valid.unwrap_or_else(|| Timer::new(deadline, now));
             let true_deadline = now.wall_ms.saturating_add_signed(timer.left_ms(now));
@@ -74,27 +78,15 @@ impl Plan {
             }
             timer
         });
-        Self { force, timer, extra }
+        plan
     }
 
     pub fn into_record(self) -> Drain {
-        let Self {
-            force,
-            timer,
-            mut extra,
-        } = self;
-        if force {
-            extra.insert(FORCE.into(), true.into());
-        }
-        extra.extend(
-            timer
-                .as_ref()
-                .map(|timer| (TIMER.into(), serde_json::json!(timer))),
-        );
-        Drain {
-            deadline: timer.map(|timer| timer.deadline),
-            extra,
-        }
+        let deadline = self.timer.as_ref().map(|timer| timer.deadline);
+        let Value::Object(extra) = serde_json::json!(self) else {
+            unreachable!("a struct becomes an object");
+        };
+        Drain { deadline, extra }
     }
 
     pub fn set_timeout(&mut self, seconds: u64, now: &Now) {
@@ -186,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn a_deadline_that_the_first_release_moved_wins_over_the_timer() {
+    fn a_deadline_that_another_release_moved_wins_over_the_timer() {
         let now = at(START + 100, 600, "a");
         let mut record = Drain {
             deadline: Some((START + 700) * 1000),
@@ -196,6 +188,20 @@ mod tests {
         let plan = Plan::read(record, &now);
         assert_eq!(plan.time_left(&now), Some(Duration::from_secs(600)));
         assert_eq!(plan.into_record().extra["later"], 1);
+    }
+
+    #[test]
+    fn the_stored_form_stays_the_same() {
+        let timer = serde_json::json!({
+            "deadline": (START + 60) * 1000, "boot_id": "a", "due_ms": 560_000, "stopping_since_ms": null,
+        });
+        let stored = serde_json::json!({"deadline": (START + 60) * 1000, "force": true, "timer": timer});
+        let plan = Plan::read(
+            serde_json::from_value(stored.clone()).unwrap(),
+            &at(START, 500, "a"),
+        );
+        assert_eq!(plan.goal(), Goal::Closed { force: true });
+        assert_eq!(serde_json::json!(plan.into_record()), stored);
     }
 
     #[test]

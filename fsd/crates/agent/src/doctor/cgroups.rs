@@ -60,7 +60,7 @@ pub(super) fn check(
 fn plan(config: Config, hadoop_conf: Option<&Path>, dirs: &Dirs, privileged: &Privileged) -> Result<Group> {
     // Site files that cannot be read are the YARN check's to report.
     let site = hadoop_conf.and_then(|dir| HadoopConf::load_dir(dir).ok());
-    let config = config.resolve_leniently(site.as_ref())?;
+    let (config, _) = config.resolve(site.as_ref())?;
     let name = dirs.runtime.as_os_str().as_bytes();
     let chain = Chain::new(
         &config,

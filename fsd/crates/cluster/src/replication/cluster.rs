@@ -139,7 +139,6 @@ impl Cluster {
             key_ids: keys.ids(),
             key_error,
             peers: member.peers.status(),
-            stale_apps: Vec::new(),
         })
     }
 }

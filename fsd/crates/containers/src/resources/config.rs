@@ -44,32 +44,16 @@ pub struct Config {
 
 impl Config {
     /// Fills what the table leaves out from Hadoop's configuration, and checks the ranges.
-    pub fn resolve(self, hadoop: Option<&HadoopConf>) -> Result<Self> {
-        let mut keys = Keys::new(hadoop);
+    ///
+    /// A bad value in the site files leaves the default, and a warning. A NodeManager never reads most
+    /// of these keys, so it starts with such a value, and the daemon must too.
+    pub fn resolve(self, hadoop: Option<&HadoopConf>) -> Result<(Self, Vec<String>)> {
+        let mut keys = Keys {
+            site: hadoop,
+            warnings: Vec::new(),
+        };
         let resolved = self.fill_from(&mut keys)?;
-        keys.faults
-            .into_iter()
-            .next()
-            .map_or(Ok(resolved), |fault| Err(fault.into()))
-    }
-
-    /// Like [`Self::resolve`], but a bad value in the site files leaves the default. A NodeManager never
-    /// reads most of these keys, so it starts with such a value, and the daemon must too.
-    #[doc(hidden)]
-    pub fn resolve_leniently(self, hadoop: Option<&HadoopConf>) -> Result<Self> {
-        self.fill_from(&mut Keys::new(hadoop))
-    }
-
-    /// The values that [`Self::resolve_leniently`] passes over.
-    #[doc(hidden)]
-    pub fn site_warnings(&self, hadoop: &HadoopConf) -> Vec<String> {
-        let mut keys = Keys::new(Some(hadoop));
-        // A fault in the table itself stops the daemon, and is reported there.
-        let _ = self.clone().fill_from(&mut keys);
-        keys.faults
-            .iter()
-            .map(|fault| format!("{fault}; the default is used"))
-            .collect()
+        Ok((resolved, keys.warnings))
     }
 
     fn fill_from(mut self, keys: &mut Keys) -> Result<Self> {
@@ -181,17 +165,10 @@ fn key(suffix: &str) -> String {
 /// Reads Hadoop's keys, and notes those whose values cannot be used.
 struct Keys<'a> {
     site: Option<&'a HadoopConf>,
-    faults: Vec<ConfError>,
+    warnings: Vec<String>,
 }
 
-impl<'a> Keys<'a> {
-    fn new(site: Option<&'a HadoopConf>) -> Self {
-        Self {
-            site,
-            faults: Vec::new(),
-        }
-    }
-
+impl Keys<'_> {
     fn flag(&mut self, field: &mut Option<bool>, suffix: &str) {
         if let (None, Some(site)) = (&field, self.site) {
             *field = self.noted(site.get_bool(&key(suffix)));
@@ -225,7 +202,7 @@ impl<'a> Keys<'a> {
 
     fn noted<T>(&mut self, value: Result<Option<T>, ConfError>) -> Option<T> {
         value.unwrap_or_else(|fault| {
-            self.faults.push(fault);
+            self.warnings.push(format!("{fault}; the default is used"));
             None
         })
     }
@@ -251,25 +228,27 @@ mod tests {
     fn the_table_wins_over_hadoop() {
         let site = site("resource.percentage-physical-cpu-limit", " 50 ");
         assert_eq!(
-            Config::default().resolve(Some(&site)).unwrap().cpu_percentage,
+            Config::default().resolve(Some(&site)).unwrap().0.cpu_percentage,
             Some(50)
         );
         let table = Config {
             cpu_percentage: Some(80),
             ..Config::default()
         };
-        assert_eq!(table.resolve(Some(&site)).unwrap().cpu_percentage, Some(80));
+        assert_eq!(table.resolve(Some(&site)).unwrap().0.cpu_percentage, Some(80));
     }
 
     #[test]
     fn a_value_out_of_range_is_blamed_on_its_line() {
         let site = site("resource.memory.cgroups.swappiness", "101");
-        let error = Config::default().resolve(Some(&site)).unwrap_err().to_string();
+        let (config, warnings) = Config::default().resolve(Some(&site)).unwrap();
+        assert_eq!(config.swappiness, None);
+        let warning = &warnings[0];
         assert!(
             ["yarn-site.xml", "2", "swappiness", "0 to 100"]
                 .iter()
-                .all(|part| error.contains(part)),
-            "{error}"
+                .all(|part| warning.contains(part)),
+            "{warning}"
         );
     }
 }

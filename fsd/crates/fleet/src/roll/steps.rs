@@ -91,8 +91,11 @@ impl Steps<'_> {
                 state.drained.insert(host.clone());
             })?;
         }
-        let mut request = DrainRequest::default();
-        (request.timeout_seconds, request.force) = (options.deadline.map(|it| it.as_secs()), options.force);
+        let request = DrainRequest {
+            timeout_seconds: options.deadline.map(|it| it.as_secs()),
+            force: options.force,
+            owner: None,
+        };
         if let Err(error) = answer(daemons.drain(host, &request)).await {
             if is_new && error.downcast_ref().is_some_and(AskError::is_refusal_of_token) {
                 self.record(|state| state.drained.remove(host))?;
@@ -101,7 +104,7 @@ impl Steps<'_> {
         }
         self.poll(host, "empty", async || {
             match answer(daemons.drain_report(host)).await {
-                Ok(report) if !report.status.draining => bail!("somebody ended its drain"),
+                Ok(report) if !report.draining => bail!("somebody ended its drain"),
                 Ok(report) => Ok(left_to_drain(&report, options)),
                 Err(error) => Ok(Some(format!("{error:#}"))),
             }
@@ -152,7 +155,7 @@ impl Steps<'_> {
                     Ok(Some("YARN has not confirmed it".into()))
                 }
                 // The first release has only the warning to say so.
-                Ok(report) if report.yarn_answered.is_none() => Ok(report.status.warning),
+                Ok(report) if report.yarn_answered.is_none() => Ok(report.warning),
                 Ok(_) => Ok(None),
                 Err(error) => Ok(Some(format!("{error:#}"))),
             }
@@ -213,13 +216,12 @@ async fn answer<T>(request: impl Future<Output = Result<T, AskError>>) -> Result
 }
 
 fn left_to_drain(report: &DrainReport, options: &DrainOptions) -> Pending {
-    let status = &report.status;
-    if !status.empty {
-        let count = status
+    if !report.empty {
+        let count = report
             .remaining
             .len()
-            .max(status.yarn_containers.unwrap_or(0) as usize);
-        let remarks: String = status
+            .max(report.yarn_containers.unwrap_or(0) as usize);
+        let remarks: String = report
             .warning
             .iter()
             .chain(&report.notices)

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_client::wire::containers::{ContainerKind, DrainStatus, NewContainer};
+use yarn_sysfs_client::wire::containers::{ContainerKind, NewContainer};
+use yarn_sysfs_client::wire::drain::DrainReport;
 use yarn_sysfs_client::wire::health::Health;
 use yarn_sysfs_client::wire::{AppInfo, codes};
 use yarn_sysfs_client::{AppId, Client, ClientError, Method};
@@ -42,7 +43,7 @@ impl<'a> Admission<'a> {
 
     /// Tracking checks this too, but a refusal from a hook reaches the user wrapped in the runtime's own words.
     pub fn check_drain(&self, identity: &Identity) -> Result<()> {
-        let drain: DrainStatus = self.client.get("/v1/drain")?;
+        let drain: DrainReport = self.client.get("/v1/drain")?;
         ensure!(
             !drain.draining || self.is_granted(identity),
             yarn_sysfs_containers::DRAINING_MESSAGE

@@ -90,19 +90,14 @@ public final class Host {
     // Spark hides a failed start to spare the NodeManager. Here that would only hide it from the daemon.
     conf.setBoolean("spark.yarn.shuffle.stopOnFailure", true);
     properties.forEach(conf::set);
-    // An older daemon sends neither daemon_user nor metrics_file.
-    if (settings.hasNonNull("daemon_user")) {
-      LocalDirs.resolveUserName(conf, settings.get("daemon_user").asText());
-    }
+    LocalDirs.resolveUserName(conf, settings.get("daemon_user").asText());
     if (className().startsWith(TEZ_PACKAGE)) {
       new LocalDirs(conf).requireWritable(className());
     }
   }
 
   private void start(Class<? extends AuxiliaryService> type) {
-    if (settings.hasNonNull("metrics_file")) {
-      MetricsWriter.start(Paths.get(settings.get("metrics_file").asText()));
-    }
+    MetricsWriter.start(Paths.get(settings.get("metrics_file").asText()));
     service = ReflectionUtils.newInstance(type, conf);
     service.setAuxiliaryLocalPathHandler(new LocalDirs(conf));
     if (!"false".equalsIgnoreCase(properties.getOrDefault(YarnConfiguration.NM_RECOVERY_ENABLED, "").trim())) {
