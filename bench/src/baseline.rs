@@ -2,7 +2,6 @@
 //!
 //! The earlier binary runs twice. The ratio between its two daemons is the noise of the run.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -34,22 +33,16 @@ fn reads(daemons: &[Daemon], report: &mut Report) -> Result<()> {
         .iter()
         .map(|daemon| daemon.view(&app))
         .collect::<Result<Vec<_>>>()?;
-    let tmpfs = Mount::tmpfs()?;
     for (label, size, batch) in read::SIZES {
         let document = Version::sized(1, size).document;
         for daemon in daemons {
             daemon.client.publish(&app, document.as_bytes(), None)?;
         }
-        fs::write(tmpfs.path().join("service.json"), &document)?;
-        let mounts = views.iter().chain([&tmpfs]);
-        let mut trials: Vec<_> = mounts
-            .map(|mount| read::file(mount.path().join("service.json"), batch))
-            .collect();
+        let trial = |view: &Mount| read::file(view.path().join("service.json"), batch);
+        let mut trials: Vec<_> = views.iter().map(trial).collect();
         add_rows(
             report,
             &format!("warm read, {label}"),
-            50,
-            "tmpfs",
             &interleave(200, &mut trials)?,
         );
     }
@@ -62,7 +55,6 @@ fn publishes(daemons: &[Daemon], report: &mut Report) -> Result<()> {
         .iter()
         .map(|daemon| daemon.view(&app))
         .collect::<Result<Vec<_>>>()?;
-    let tmpfs = Mount::tmpfs()?;
     let mut trials = Vec::new();
     for (daemon, view) in daemons.iter().zip(&views) {
         trials.push(publish::ours(
@@ -72,16 +64,15 @@ fn publishes(daemons: &[Daemon], report: &mut Report) -> Result<()> {
             publish::small_version,
         )?);
     }
-    trials.push(publish::renames(tmpfs.path())?);
-    let samples = interleave(2000, &mut trials)?;
-    for percent in [50, 99] {
-        add_rows(report, "publish to a watcher's read", percent, "tmpfs", &samples);
-    }
+    add_rows(
+        report,
+        "publish to a watcher's read",
+        &interleave(2000, &mut trials)?,
+    );
     Ok(())
 }
 
 fn starts(daemons: &[Daemon], report: &mut Report) -> Result<()> {
-    let runc_dir = Mount::tmpfs()?;
     for (case, flags) in [
         ("in an application", &["--app", "start"][..]),
         ("with a temporary application", &[]),
@@ -90,31 +81,20 @@ fn starts(daemons: &[Daemon], report: &mut Report) -> Result<()> {
             .iter()
             .map(|daemon| start::ours(&daemon.binary, &daemon.dir, flags))
             .collect();
-        let bundle = tempfile::tempdir_in(daemons[0].scratch.path())?;
-        trials.push(start::runtime("runc", bundle.path(), runc_dir.path())?);
-        add_rows(
-            report,
-            &format!("run {case}"),
-            50,
-            "runc run",
-            &interleave(200, &mut trials)?,
-        );
+        add_rows(report, &format!("run {case}"), &interleave(200, &mut trials)?);
     }
     Ok(())
 }
 
-/// `samples` are today's, the baseline's two, and the peer's.
-fn add_rows(report: &mut Report, what: &str, percent: usize, peer: &str, samples: &[Vec<Duration>]) {
-    let [today, baseline, twin, theirs] = [0, 1, 2, 3].map(|side| percentile(&samples[side], percent));
-    let what = format!("{what}, p{percent}");
-    report.compare(&what, today, peer, theirs, None);
-    report.compare(format!("{what}: the baseline"), baseline, peer, theirs, None);
-    report.compare(format!("{what}: noise"), twin, "the same binary", baseline, None);
+/// `samples` are today's, and the baseline's two.
+fn add_rows(report: &mut Report, what: &str, samples: &[Vec<Duration>]) {
+    let [today, baseline, twin] = [0, 1, 2].map(|side| percentile(&samples[side], 50));
     report.compare(
-        &what,
+        format!("{what}, p50"),
         today,
         "the baseline",
         (baseline + twin) / 2,
-        (percent == 50).then_some(TOLERANCE),
+        Some(TOLERANCE),
     );
+    report.compare("its noise", twin, "the same binary", baseline, None);
 }

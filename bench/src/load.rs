@@ -175,13 +175,11 @@ impl Load {
             .map(|entry| Ok(entry?.file_name()))
             .collect::<io::Result<Vec<_>>>()?;
         names.sort();
-        // The first release lacks these, so an upgrade from it adds them. None may be doubled.
-        for added in ["etc-hosts", "members", "self"] {
-            if let Some(at) = names.iter().position(|name| name == added) {
-                names.remove(at);
-            }
+        let expected = "addresses addresses.json app.json aux-services.json components containers etc-hosts hosts members node.json self service.json";
+        // An upgrade may add it.
+        if let Some(at) = names.iter().position(|name| name == "sync.json") {
+            names.remove(at);
         }
-        let expected = "addresses addresses.json app.json aux-services.json components containers hosts node.json service.json";
         if names.join(" ".as_ref()) == expected {
             Ok(())
         } else {

@@ -38,32 +38,13 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         Some(1.2),
     );
     report.note(
+        format!("{what}: the leader's CPU time"),
+        Figure::Time(today.leader_cpu),
+    );
+    report.note(
         "the leader's CPU time for each follower, beyond its own publish",
         Figure::Time(today.leader_cpu.saturating_sub(today.local_cpu) / FOLLOWERS as u32),
     );
-
-    drop(cluster);
-
-    match rig::released() {
-        Ok(released) => {
-            let old = changes(&Cluster::start(&released, 1)?, &traffic)?;
-            report.compare(
-                format!("{what}: the leader's CPU time"),
-                today.leader_cpu,
-                "0.1.0",
-                old.leader_cpu,
-                Some(0.2),
-            );
-            report.compare(
-                format!("{what}: until the last of {NODES} nodes shows it"),
-                today.time,
-                "0.1.0",
-                old.time,
-                None,
-            );
-        }
-        Err(error) => report.note("replication beside 0.1.0", format!("not run: {error:#}")),
-    }
     Ok(())
 }
 

@@ -257,10 +257,3 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
         .now()?
         .into())
 }
-
-/// The last release's binary, which `bench/run` builds.
-pub fn released() -> Result<PathBuf> {
-    Ok(std::env::var_os("YARN_SYSFS_RELEASED")
-        .context("YARN_SYSFS_RELEASED names no binary")?
-        .into())
-}

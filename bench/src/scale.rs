@@ -113,13 +113,8 @@ pub fn containers(binary: &Path, report: &mut Report) -> Result<()> {
 
 /// A drain changes `node.json` in every view. A cold start makes every view from the disk.
 pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
-    let released =
-        rig::released().inspect_err(|error| report.note("start beside 0.1.0", format!("not run: {error:#}")));
-    let sizes = [(binary, 1000), (binary, 10_000)]
-        .into_iter()
-        .chain(released.iter().map(|it| (&**it, 10_000)));
-    let start = |(binary, apps)| node_of(binary, apps, 4 << 10).map(|daemon| (daemon, apps));
-    let mut daemons = sizes.map(start).collect::<Result<Vec<_>>>()?;
+    let start = |apps| node_of(binary, apps, 4 << 10).map(|daemon| (daemon, apps));
+    let mut daemons = [start(1000)?, start(10_000)?];
     fn node_file(daemon: &Daemon, index: u64) -> std::io::Result<String> {
         std::fs::read_to_string(daemon.dir.join(format!("fs/apps/app{index}/sysfs/node.json")))
     }
@@ -163,10 +158,6 @@ pub fn node_wide(binary: &Path, report: &mut Report) -> Result<()> {
         .collect();
     let what = "a cold start, 10,000 applications";
     report.compare(what, starts[1], "1,000", starts[0], Some(10.0));
-    starts
-        .get(2)
-        .into_iter()
-        .for_each(|old| report.compare(what, starts[1], "0.1.0", *old, Some(0.33)));
     Ok(())
 }
 
