@@ -7,13 +7,8 @@ mod cli;
 /// In-process auxiliary services. Implement [`AuxService`](aux_services::AuxService), and add it to [`Extensions`].
 pub mod aux_services {
     pub use yarn_sysfs_aux::{
-        Audience, AuxService, Container, Event, Registry, ServiceContext, ServiceData, async_trait,
+        Audience, AuxService, Container, Event, ServiceClasses, ServiceContext, ServiceData, async_trait,
     };
-}
-
-/// Hadoop's site XML, read as a NodeManager reads it.
-pub mod hadoop_conf {
-    pub use yarn_sysfs_hadoop::conf::{ConfError, HadoopConf, Place};
 }
 
 /// Resource types. Implement [`ResourceHandler`](resources::ResourceHandler), and add it to [`Extensions`].

@@ -2,7 +2,10 @@
 
 import base64
 import json
+import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -75,6 +78,19 @@ def test_shuffle_handler_names_a_port_in_use_and_recovers(java_node):
         java_node.wait("mapreduce_shuffle", "failed", error=f"port {port} (mapreduce.shuffle.port)")
     java_node.wait("mapreduce_shuffle")
     socket.create_connection(("127.0.0.1", port)).close()
+
+
+def test_the_manuals_shuffle_entry_is_restarted_when_it_hangs(java_node):
+    blocks = re.findall(r"```json\n(.*?)```", (rigs.ROOT / "docs/aux-services.md").read_text(), re.S)
+    entry = json.loads(next(block for block in blocks if SHUFFLE in block))["services"][0]
+    entry["liveness_check"]["properties"] |= {"interval": "100ms", "timeout": "2s", "failures": 2}
+    java_node.write(entry)
+    pid = java_node.wait("mapreduce_shuffle", restarts=0)["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    java_node.wait("mapreduce_shuffle", "failed", error="liveness_check: no answer in 2s")
+    os.kill(pid, signal.SIGKILL)
+    java_node.wait("mapreduce_shuffle", restarts=1)
+    assert "Exception" not in (java_node.services_dir / "mapreduce_shuffle/service.log").read_text()
 
 
 def test_a_java_service_gets_hadoops_native_library_and_the_node_managers_directories(

@@ -70,7 +70,7 @@ def test_a_roll_restarts_node_managers_and_upgrades_daemons_under_a_job(shufflin
     cluster = shuffling
     for node in cluster.nodes:
         rigs.run(released_binary(), "--dir", node.sysfs_dir, "upgrade")
-    assert json.loads(seat(cluster, "status", "--json").stdout)["release"] == "0.1.0"
+    assert json.loads(seat(cluster, "status", "--json").stdout)["release"] == "0.2.0"
     words = [f"w{number}" for number in random.Random(2).choices(range(500), k=20_000)]
     for part in range(2):
         cluster.put_file(f"/rolled/in/{part}", "\n".join(words[part::2]).encode())

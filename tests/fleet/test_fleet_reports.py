@@ -27,25 +27,61 @@ def test_status_shows_versions_drains_and_problems_by_cause(fleet):
     a.daemon.publish("shop", {"secret": "s3cr3t"})
     b.daemon.cli("drain", "--no-wait")
     a.manager.fault = c.manager.fault = (500, b"")
-    b.listed |= {"state": "UNHEALTHY", "healthReport": "1/1 local-dirs are bad\x1b[2J"}
+    b.listed |= {"state": "UNHEALTHY", "healthReport": "1/1 local-dirs are bad\x1b[2J\u202e"}
 
     def is_settled():
-        report = fleet.report("status")
+        report = fleet.report("status", code=1)
         problems = [it["hosts"] for it in report["problems"] if "answered 500" in it["value"]]
         return problems == [hosts(a, c)] and groups(report["services"]["files"]) == {
             "1 running": hosts(a, b, c)
         }
 
     wait_until(is_settled)
-    report = fleet.report("status")
-    assert (report["release"], report["hadoop_version"]) == ("0.1.0", "3.4.2")
+    report = fleet.report("status", code=1)
+    assert (report["release"], report["hadoop_version"]) == ("0.2.0", "3.4.2")
     assert [node["host"] for node in report["nodes"]] == hosts(a, b, c)
     assert [node["daemon"]["application_count"] for node in report["nodes"]] == [1, 0, 0]
     assert (report["draining"], report["silent"]) == (hosts(b), [])
-    text = fleet.cli("status").stdout
-    assert f"Daemon   0.1.0, the cluster's, on {c.host}\n" in text and "\x1b" not in text
+    assert [node["daemon"]["container_count"] for node in report["nodes"][:2]] == [0, 0]
+    assert "containers: 0, services: 1" in a.daemon.cli("status").stdout
+    text = fleet.cli("status", check=False).stdout
+    assert f"http://{a.manager.address}/" in text and f"(as on {a.host})" in text and "{host}" not in text
+    assert f"Daemon   0.2.0, the cluster's, on {c.host}\n" in text and not {"\x1b", "\u202e"} & set(text)
     assert f"PROBLEM  {b.host}: the ResourceManager lists it as UNHEALTHY: 1/1 local-dirs" in text
     assert re.search(r"^files +1 +running +all 3 nodes$", text, re.M)
+
+
+def test_status_fails_while_a_node_manager_is_down(fleet):
+    node, _ = fleet.add(), fleet.add()
+    for state, code in [
+        ("LOST", 1),
+        ("SHUTDOWN", 1),
+        ("UNHEALTHY", 1),
+        ("DECOMMISSIONING", 0),
+        ("RUNNING", 0),
+    ]:
+        node.listed["state"] = state
+        fleet.report("status", code=code)
+    # The ResourceManager has not noticed yet.
+    for fault, code in [("drop", 1), (None, 0)]:
+        node.manager.fault = fault
+        wait_until(lambda code=code: node.daemon.status()["yarn"]["sources"][0]["ok"] == (code == 0))
+        fleet.report("status", code=code)
+
+
+def test_an_endless_file_is_refused(fleet):
+    fleet.add()
+    endless = fleet.scratch / "roll.json"
+    endless.symlink_to("/dev/zero")
+    for command, cause in [
+        (fleet.command("aux list", "--manifest", endless), "it is larger than"),
+        (fleet.command("roll", "--", "true"), "it is not a regular file"),
+        (fleet.command("status", token_file=endless), ""),
+        ([BIN, "aux", "check", endless], "it is larger than"),
+    ]:
+        done = run("prlimit", f"--data={1 << 30}", *command, check=False)
+        assert done.returncode == 1 and f"{endless}: {cause}" in done.stderr
+    assert list(fleet.scratch.glob("roll*")) == [endless]
 
 
 @pytest.mark.parametrize("words", ["status", "doctor", "aux list"])
@@ -119,11 +155,9 @@ def test_a_read_only_token_changes_nothing_and_reads_no_document(fleet):
             opened |= {path} if status == 200 else set()
     assert {"/v1/status", "/v1/checks", "/v1/metrics"} <= opened and not any("{" in path for path in opened)
 
-    old = fleet.add(released_binary())
     command = [BIN, "--dir", fleet.scratch, "cluster", "status", "--json"]
     env = os.environ | {"YARN_SYSFS_TOKEN": token, "HADOOP_CONF_DIR": str(fleet.conf)}
-    (silent,) = json.loads(run(*command, env=env, check=False).stdout)["silent"]
-    assert silent["hosts"] == hosts(old) and "read-only tokens" in silent["value"]
+    assert json.loads(run(*command, env=env).stdout)["silent"] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -177,6 +211,12 @@ def test_a_canary_that_is_no_node_is_no_success(fleet):
     assert fleet.report("aux list", *wait, code=1)["unmatched"] == [f'files: staged.hosts "{canary.host}"']
     fleet.write(program("files", staged={"version": "2", "percent": 0.001}))
     assert fleet.report("aux list", *wait, code=1)["unmatched"] == ["files: staged.percent 0.001"]
+    for nobody in [{"hosts": []}, {"percent": 0}, {"hosts": [""], "percent": "0%"}]:
+        fleet.write(program("files", staged={"version": "2"} | nobody))
+        assert (
+            "staged: give hosts or percent" in fleet.report("aux list", *wait, code=1)["failed"][0]["value"]
+        )
+        assert run(BIN, "aux", "check", fleet.manifest, check=False).returncode == 1
     fleet.write(program("files", staged={"version": "2", "hosts": [os.uname().nodename]}))
     assert groups(fleet.report("aux list", *wait)["services"]["files"]) == {"2 running": hosts(canary, other)}
 
@@ -206,13 +246,38 @@ def test_an_edit_that_changes_nothing_or_does_not_last_is_no_success(fleet):
     assert fleet.report("aux list", *wait)["applied"] == hosts(node)
 
 
-def test_the_first_release_runs_a_staged_manifest_as_the_old_version(fleet):
+def test_aux_list_reads_the_last_release_too(fleet):
     new, old = fleet.add(), fleet.add(released_binary())
-    fleet.write(program("files", staged={"version": "2", "percent": 100}, spread="1s"))
-    versions = {"1 running": hosts(old), "2 running": hosts(new)}
-    wait_until(lambda: groups(fleet.report("aux list", code=1)["services"].get("files", [])) == versions)
-    report = fleet.report("aux list", "--manifest", fleet.manifest, "--wait", "60s", code=1)
-    assert (report["applied"], report["unknown"][0]["hosts"]) == (hosts(new), hosts(old))
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    fleet.write(program("files", staged={"version": "2", "hosts": hosts(old)}))
+    versions = groups(fleet.report("aux list", *wait)["services"]["files"])
+    assert versions == {"1 running": hosts(new), "2 running": hosts(old)}
+    fleet.write(program("files", command="true", staged={"version": "2", "hosts": hosts(old)}))
+    wait_until(
+        lambda: (
+            groups(fleet.report("aux list", *wait, "--settle", "30s", code=1)["failed"])
+            == {
+                "files: launch_command changed, but the version did not; change it to apply that": hosts(
+                    new, old
+                )
+            }
+        )
+    )
+
+
+def test_a_canary_that_starts_but_cannot_serve_fails_and_goes_back(fleet):
+    canary, other = fleet.add(), fleet.add()
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    check = {"type": "COMMAND", "properties": {"command": "test -e serving", "interval": "100ms"}}
+    files = program("files", command="touch serving", liveness_check=check)
+    fleet.write(files)
+    fleet.report("aux list", *wait)
+    mute = program("files")["launch_command"]
+    fleet.write(files | {"staged": {"version": "2", "hosts": hosts(canary), "launch_command": mute}})
+    (failure,) = fleet.report("aux list", *wait, code=1)["failed"]
+    assert failure["hosts"] == hosts(canary) and "liveness_check: it exited with code 1" in failure["value"]
+    versions = {"1 running": hosts(canary, other)}
+    wait_until(lambda: groups(fleet.report("aux list", code=1)["services"]["files"]) == versions)
 
 
 def test_a_closed_pipe_does_not_hide_a_failure(fleet):

@@ -1,7 +1,9 @@
 """`cluster roll`: its order, and each way in which it stops and goes on."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -163,16 +165,76 @@ def test_a_node_that_fails_after_it_was_done_halts_the_roll(fleet):
     assert f"{a.host}, which was done" in said and ran(fleet) == [a.host, b.host]
 
 
+@contextlib.contextmanager
+def held_at(fleet, node, *flags):
+    """A roll whose command waits on `node` until the block ends. `said` is then its standard error."""
+    hold = fleet.scratch / f"hold-{node.host}"
+    hold.touch()
+    before = ran(fleet).count(node.host)
+    waiting = noting(fleet, 'while [ -e "$0/hold-$1" ]; do sleep 0.02; done')
+    with subprocess.Popen(fleet.command("roll", *flags, *waiting), stderr=subprocess.PIPE, text=True) as roll:
+        try:
+            wait_until(lambda: ran(fleet).count(node.host) > before)
+            yield roll
+        finally:
+            hold.unlink()
+        roll.said = roll.stderr.read()
+
+
+@pytest.mark.parametrize("victim", ["agent", "server", "service", "daemon"])
+def test_a_crash_on_a_node_that_was_done_halts_the_roll_though_it_is_healthy_again(fleet, victim):
+    fleet.write(program("files"))
+    a, b = fleet.add(), fleet.add()
+    # The last batch is followed by a check too.
+    rest = [] if victim == "server" else [fleet.add().host]
+    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
+    fleet.cli("aux list", *wait)
+
+    def service():
+        return a.daemon.status()["aux_services"]["services"][0]
+
+    with held_at(fleet, b) as roll:
+        if victim == "service":
+            os.kill(service()["pid"], signal.SIGKILL)
+            wait_until(lambda: service()["restarts"])
+        elif victim == "daemon":
+            a.daemon.stop()
+            a.daemon.start()
+        else:
+            a.daemon.kill(victim)
+    cause = {"service": "files started, and then failed", "daemon": "its daemon has restarted"}
+    cause = cause.get(victim, f"its daemon's {victim} has crashed")
+    assert roll.returncode == 1 and f"{a.host}, which was done: {cause}" in roll.said
+    assert ran(fleet) == [a.host, b.host] and f"Unfinished: {a.host}." in roll.said
+
+    if victim == "agent":
+        said = fleet.cli("roll", "--resume", "--timeout", "8s", *noting(fleet)).stdout
+        assert ran(fleet) == [a.host, b.host, a.host, *rest]
+        assert re.search(f"{a.host}: .* has yet to stay so for [1-9]", said)
+
+
+def test_an_upgrade_on_a_node_that_was_done_is_no_crash(fleet):
+    fleet.write(program("files"))
+    a, b = fleet.add(), fleet.add()
+    with held_at(fleet, b) as roll:
+        a.daemon.cli("upgrade")
+        fleet.write(program("files", "2"))
+        fleet.cli("aux list", "--manifest", fleet.manifest, "--wait", "60s")
+    assert roll.returncode == 0, roll.said
+
+
 def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
-    good, old, lost = fleet.add(), fleet.add(released_binary()), fleet.add(state="LOST")
+    good, old, lost = (
+        fleet.add(),
+        fleet.add(released_binary()),
+        fleet.add(state="LOST", healthReport="gone\r\x1b[2J\nforged"),
+    )
     injected = f"x$(touch${{IFS}}{fleet.scratch}/owned)"
     fleet.rm.register(injected), fleet.rm.register("-oProxyCommand")
     for dry in [["--dry-run"], []]:
         refused = fleet.cli("roll", "--drain", *dry, "--", "sh", "-c", "echo {host}", check=False)
         assert refused.returncode == 1 and refused.stderr.count("is not a host name") == 2
-        assert (
-            f"{old.host} runs release 0.1.0" in refused.stderr and f"{lost.host}: the Res" in refused.stderr
-        )
+        assert f"{lost.host}: the ResourceManager lists it as LOST: gone  [2J forged" in refused.stderr
     assert not (fleet.scratch / "owned").exists() and drained(fleet) == []
 
     token = fleet.scratch / "token"
@@ -186,6 +248,7 @@ def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
     assert "403" in said and "No node is left drained" in said and ran(fleet) == []
 
     upgrade = [BIN, "--dir", old.daemon.dir, "upgrade"]
-    fleet.cli("roll", "--only", old.host, "--restart", "--", *upgrade)
+    fleet.cli("roll", "--drain", "--only", old.host, "--restart", "--", *upgrade)
+    assert drained(fleet) == []
     assert old.daemon.status()["release"] == good.daemon.status()["release"]
     assert not json.loads(fleet.cli("status", "--json", "--only", old.host).stdout)["silent"]

@@ -16,6 +16,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rigs import BIN, NOBODY, ROOT, as_user, fake_yarn, run, wait_until
 from rigs.aux_services import free_port, program, prometheus
 from rigs.containers import running
+from rigs.fleet import frozen
 from rigs.operating import silent_yarn
 
 
@@ -114,6 +115,12 @@ def test_status_is_a_table_in_which_text_stays_text(daemon):
         "odd           [2J forged  2 B       0           0          -",
         f"shop         root         {size} B     0           1          master.example:80",
     ]
+
+
+def test_status_gives_up_on_a_daemon_that_hangs(daemon):
+    with frozen(daemon):
+        done = daemon.cli("status", check=False, timeout=40)
+    assert done.returncode == 1 and "api.sock" in done.stderr
 
 
 @pytest.mark.parametrize("output", ["terminal", "file", "json"])

@@ -2,18 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-/// [`AuxServicesStatus`], and what later releases add to it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct AuxServicesReport {
-    #[serde(flatten)]
-    pub status: AuxServicesStatus,
-    /// The names in `yarn.nodemanager.aux-services` that neither the NodeManager nor the daemon runs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unserved: Vec<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
@@ -24,6 +12,9 @@ pub struct AuxServicesStatus {
     /// Why the NodeManager's relays are not in step with the services.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relay_error: Option<String>,
+    /// The names in `yarn.nodemanager.aux-services` that neither the NodeManager nor the daemon runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unserved: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +42,20 @@ pub struct AuxServiceStatus {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// Set if the manifest's entry is not in use, and has not failed either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unapplied_edit: Option<UnappliedEdit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum UnappliedEdit {
+    /// It has the version that runs, so it will not be applied.
+    SameVersion,
+    /// It waits for its turn, or is starting. The service's error is of the version before.
+    #[serde(other)]
+    Pending,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use yarn_sysfs_aux::{Registry, check};
+use yarn_sysfs_aux::{ServiceClasses, check};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::table::{cell, table};
-use yarn_sysfs_client::wire::aux_services::{AuxServicesReport, AuxServicesStatus};
+use yarn_sysfs_client::wire::aux_services::AuxServicesStatus;
 use yarn_sysfs_client::wire::codes;
 use yarn_sysfs_client::{ClientError, Method};
 
+use super::status::impatient_client;
 use super::{print, print_json};
 
 #[derive(clap::Subcommand)]
@@ -47,15 +48,15 @@ pub enum Aux {
     Relay,
 }
 
-pub fn run(Command::Aux(command): Command, dirs: &Dirs, registry: &Registry) -> Result<ExitCode> {
+pub fn run(Command::Aux(command): Command, dirs: &Dirs, classes: &ServiceClasses) -> Result<ExitCode> {
     match command {
-        Aux::Check { file, json } => return check_file(&file, json, registry),
+        Aux::Check { file, json } => return check_file(&file, json, classes),
         Aux::List { json } => {
-            let report: AuxServicesReport = dirs.client().get("/v1/aux-services")?;
+            let status: AuxServicesStatus = impatient_client(dirs).get("/v1/aux-services")?;
             if json {
-                print_json(&report)?
+                print_json(&status)?
             } else {
-                print(describe(&report.status))?
+                print(describe(&status))?
             }
         }
         Aux::Relay => relay(dirs)?,
@@ -63,21 +64,8 @@ pub fn run(Command::Aux(command): Command, dirs: &Dirs, registry: &Registry) -> 
     Ok(ExitCode::SUCCESS)
 }
 
-/// A failure if the NodeManager's site files name a service that nobody runs, since jobs that need it fail.
-pub fn exit_code(dirs: &Dirs, status: &AuxServicesStatus) -> Result<ExitCode> {
-    if status.relay_error.is_none() {
-        return Ok(ExitCode::SUCCESS);
-    }
-    let report: AuxServicesReport = dirs.client().get("/v1/aux-services")?;
-    Ok(if report.unserved.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
-}
-
-fn check_file(file: &Path, json: bool, registry: &Registry) -> Result<ExitCode> {
-    let report = check::check(file, registry)?;
+fn check_file(file: &Path, json: bool, classes: &ServiceClasses) -> Result<ExitCode> {
+    let report = check::check(file, classes)?;
     let row = |service: &check::Service| {
         let partitions = service
             .partitions
@@ -139,6 +127,7 @@ fn describe(
         services,
         manifest,
         relay_error,
+        ..
     }: &AuxServicesStatus,
 ) -> String {
     let time = |ms: u64| humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + Duration::from_millis(ms));

@@ -13,7 +13,7 @@ use yarn_sysfs_hadoop::conf::HadoopConf;
 use crate::config::Config;
 use crate::kinds;
 use crate::manifest::{self, Refusal, Rollout, ServiceFile, Spec};
-use crate::service::Registry;
+use crate::service::ServiceClasses;
 use crate::storage::{Location, split_viewfs};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -58,7 +58,7 @@ pub fn count_services(json: &[u8]) -> Result<usize> {
 }
 
 /// `-` is standard input. The content, not the name, tells the two formats apart.
-pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
+pub fn check(path: &Path, classes: &ServiceClasses) -> Result<Report> {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(if path == Path::new("-") {
         Path::new("/dev/stdin")
@@ -113,7 +113,7 @@ pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
     warnings.extend(manifest.ignored);
     let describe = |spec: Spec| {
         let rollout = manifest.rollouts.remove(&spec.name).unwrap_or_default();
-        describe(spec, rollout, registry)
+        describe(spec, rollout, classes)
     };
     Ok(Report {
         services: manifest.services.into_iter().map(describe).collect(),
@@ -122,7 +122,7 @@ pub fn check(path: &Path, registry: &Registry) -> Result<Report> {
     })
 }
 
-fn describe(spec: Spec, rollout: Rollout, registry: &Registry) -> Service {
+fn describe(spec: Spec, rollout: Rollout, classes: &ServiceClasses) -> Service {
     let staged = rollout.stage.map(|stage| StagedVersion {
         version: stage.spec.version,
         hosts: stage.hosts,
@@ -130,7 +130,7 @@ fn describe(spec: Spec, rollout: Rollout, registry: &Registry) -> Service {
     });
     Service {
         name: spec.name.to_string(),
-        kind: kinds::of(&spec, registry).label(),
+        kind: kinds::of(&spec, classes).label(),
         class: spec.class().map(Into::into),
         version: spec.version,
         launch_command: spec.launch_command,

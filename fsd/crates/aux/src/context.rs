@@ -10,13 +10,13 @@ use crate::config::Config;
 use crate::dirs::ServiceDir;
 use crate::host::{Host, YarnAccess};
 use crate::manifest::ServiceName;
-use crate::service::Registry;
+use crate::service::ServiceClasses;
 use crate::storage::{Location, Storage};
 
 pub(crate) struct AuxContext {
     pub host: Host,
     pub config: Config,
-    pub registry: Registry,
+    pub classes: ServiceClasses,
     /// Holds a directory for each service.
     pub root: PathBuf,
     pub manifest: Option<Location>,
@@ -25,7 +25,7 @@ pub(crate) struct AuxContext {
 }
 
 impl AuxContext {
-    pub fn new(host: Host, mut config: Config, registry: Registry) -> Result<Self> {
+    pub fn new(host: Host, mut config: Config, classes: ServiceClasses) -> Result<Self> {
         // A service has a working directory of its own.
         for entry in &mut config.java_classpath {
             *entry = absolute(entry);
@@ -40,7 +40,7 @@ impl AuxContext {
             manifest: Location::of_manifest(&config)?,
             hadoop_conf_dir: host.yarn.as_ref().map(|yarn| absolute(&yarn.conf_dir)),
             storage: Storage::new(&config, conf, host.hadoop.clone()),
-            registry,
+            classes,
             host,
             config,
         })

@@ -9,7 +9,6 @@ use tokio::sync::{Notify, watch};
 use yarn_sysfs_base::lock;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::aux_services::ManifestStatus;
-use yarn_sysfs_client::wire::summary::NodeSummary;
 use yarn_sysfs_store::{Store, StoreError};
 
 use crate::controller::{ControllerSet, RECORD_KIND};
@@ -44,6 +43,15 @@ struct State {
     read_error: Option<String>,
     failures: u64,
     warning: Option<String>,
+}
+
+/// What the manifest in force asks of this node.
+pub struct Wanted {
+    pub manifest_id: Option<String>,
+    /// By the service's name.
+    pub versions: BTreeMap<String, Option<String>>,
+    /// Each way in which a stage chooses nodes, in words, and whether it chooses this one.
+    pub stage_selectors: BTreeMap<String, bool>,
 }
 
 pub(crate) struct Desired {
@@ -192,8 +200,7 @@ impl Desired {
             .collect()
     }
 
-    /// Adds which manifest is in force, and what it asks of this node.
-    pub fn summarize(&self, summary: &mut NodeSummary) {
+    pub fn wanted(&self) -> Wanted {
         let state = lock(&self.state);
         let manifest = state.stored.manifest.as_ref();
         let versions = self
@@ -213,9 +220,11 @@ impl Desired {
             let selectors = stage.selectors(&self.host_names).into_iter();
             selectors.map(move |(selector, is_chosen)| (selector, is_chosen && runs_here))
         });
-        summary.stage_selectors = selectors.collect();
-        summary.wanted_versions = Some(versions);
-        summary.manifest_id = manifest.map(Manifest::id);
+        Wanted {
+            manifest_id: manifest.map(Manifest::id),
+            stage_selectors: selectors.collect(),
+            versions,
+        }
     }
 
     fn goals(&self, state: &State) -> BTreeMap<ServiceName, Goal> {
@@ -248,7 +257,7 @@ impl Desired {
         if state.names_partitions() {
             self.needs_partition.notify_one();
         }
-        self.hub.update(|report| report.status.manifest = state.status());
+        self.hub.update(|status| status.manifest = state.status());
     }
 }
 

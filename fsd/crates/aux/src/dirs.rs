@@ -62,6 +62,11 @@ impl ServiceDir {
         self.0.join("service.log")
     }
 
+    /// Apart, so that a talkative check cannot push the service's own output out.
+    pub fn check_log(&self) -> PathBuf {
+        self.0.join("check.log")
+    }
+
     /// `user` is `None` for a service that runs in the daemon.
     pub fn create(&self, user: Option<&ServiceUser>) -> Result<()> {
         if let Some(root) = self.0.parent() {

@@ -4,7 +4,7 @@
 //! The service's `controller` reaches the goal with one of the `kinds`, and reports to the `status_hub`.
 //! That feeds `aux-services.json` and the NodeManager's `relay`s. What the relays say comes in as `events`.
 //!
-//! An embedding program implements [`AuxService`] and adds it to the [`Registry`].
+//! An embedding program implements [`AuxService`] and adds it to the [`ServiceClasses`].
 
 mod archive;
 pub mod check;
@@ -36,9 +36,10 @@ mod watcher;
 pub use async_trait::async_trait;
 
 pub use self::config::Config;
+pub use self::desired::Wanted;
 pub use self::event::{Container, Event, ServiceData};
 pub use self::host::{Host, YarnAccess};
 pub use self::manifest::ServiceName;
 pub use self::relay::{RelayFinding, check_relays};
-pub use self::service::{Audience, AuxService, Registry, ServiceContext};
+pub use self::service::{Audience, AuxService, ServiceClasses, ServiceContext};
 pub use self::services::{AuxServices, PutError};

@@ -47,7 +47,7 @@ impl NodeBackend {
     }
 
     fn kind_of(&self, spec: &Spec) -> &'static dyn ServiceKind {
-        kinds::of(spec, &self.context.registry)
+        kinds::of(spec, &self.context.classes)
     }
 
     async fn clean_up(&self, work: impl FnOnce(&ServiceDir) + Send + 'static) {

@@ -1,8 +1,9 @@
 //! Asks HDFS and reads the manifest once, as the daemon would, for the commands. `None` means that none is set.
 
+use std::io::Read;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 
@@ -50,7 +51,18 @@ pub async fn manifest_id(config: &Config, site: Site<'_>) -> Result<Option<Strin
     let Some(Location::Local(path)) = Location::of_manifest(config)? else {
         return Ok(read(config, site).await?.map(|(_, manifest)| manifest.id()));
     };
-    let parse = || anyhow::Ok(manifest::parse(&std::fs::read(&path)?, config.max_services)?);
+    let parse = || {
+        let mut bytes = Vec::new();
+        let most = config.max_manifest_size;
+        std::fs::File::open(&path)?
+            .take(most.0.saturating_add(1))
+            .read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= most.0,
+            "it is larger than aux_services.max_manifest_size ({most})"
+        );
+        anyhow::Ok(manifest::parse(&bytes, config.max_services)?)
+    };
     Ok(Some(parse().with_context(|| path.display().to_string())?.id()))
 }
 

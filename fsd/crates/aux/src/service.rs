@@ -101,9 +101,9 @@ type Factory = dyn Fn(&ServiceContext) -> Result<Box<dyn AuxService>> + Send + S
 
 /// The in-process services that an embedding program adds, by `class.name`.
 #[derive(Default)]
-pub struct Registry(BTreeMap<String, Box<Factory>>);
+pub struct ServiceClasses(BTreeMap<String, Box<Factory>>);
 
-impl Registry {
+impl ServiceClasses {
     /// `make` is called for each run. An error from it leaves the older version running.
     pub fn register<S: AuxService + 'static>(
         &mut self,

@@ -4,21 +4,20 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use yarn_sysfs_base::backoff::Backoff;
-use yarn_sysfs_client::wire::aux_services::{AuxServicesReport, AuxServicesStatus};
-use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_client::wire::aux_services::AuxServicesStatus;
 use yarn_sysfs_store::StoreError;
 
 use crate::config::Config;
 use crate::context::AuxContext;
 use crate::controller::{ControllerSet, Shared, Timeouts};
-use crate::desired::Desired;
+use crate::desired::{Desired, Wanted};
 use crate::event::Event;
 use crate::events::EventFeed;
 use crate::host::Host;
 use crate::manifest::{self, ServiceName};
 use crate::node_backend::NodeBackend;
 use crate::relay::{self, RelayInstaller, SiteServices};
-use crate::service::Registry;
+use crate::service::ServiceClasses;
 use crate::status_hub::StatusHub;
 use crate::{hadoop_status, sources};
 
@@ -45,13 +44,13 @@ pub enum PutError {
 }
 
 impl AuxServices {
-    pub fn new(host: Host, config: Config, registry: Registry) -> Result<Self> {
+    pub fn new(host: Host, config: Config, classes: ServiceClasses) -> Result<Self> {
         let timeouts = Timeouts {
             start: config.start_timeout,
             stop: config.stop_timeout,
             drain: config.drain_timeout,
         };
-        let context = Arc::new(AuxContext::new(host.clone(), config, registry)?);
+        let context = Arc::new(AuxContext::new(host.clone(), config, classes)?);
         let feed = Arc::new(EventFeed::open(host.clone())?);
         let hub = Arc::<StatusHub>::default();
         let shared = Shared {
@@ -138,20 +137,13 @@ impl AuxServices {
         &self.context.config
     }
 
-    pub fn report(&self) -> AuxServicesReport {
-        self.hub.report()
-    }
-
     pub fn status(&self) -> AuxServicesStatus {
-        self.report().status
+        self.hub.status()
     }
 
-    /// Adds what a report on the cluster needs to know of the services.
-    pub fn summarize(&self, summary: &mut NodeSummary) {
-        self.desired.summarize(summary);
-        let snapshot = self.hub.snapshot();
-        summary.unserved = snapshot.report.unserved;
-        summary.unapplied_edits = snapshot.unapplied_edits;
+    /// Which manifest is in force, and what it asks of this node.
+    pub fn wanted(&self) -> Wanted {
+        self.desired.wanted()
     }
 
     /// The services that are up, in the shape of Hadoop's REST route.
@@ -178,7 +170,7 @@ impl AuxServices {
             .context
             .host
             .node
-            .set_node_file(STATUS_FILE, yarn_sysfs_base::json(&self.report()))
+            .set_node_file(STATUS_FILE, yarn_sysfs_base::json(&self.status()))
             .await?)
     }
 }

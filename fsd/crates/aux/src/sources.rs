@@ -80,7 +80,7 @@ pub(crate) async fn read_site(context: &AuxContext, desired: &Desired) {
     let mut manifest = manifest::from_site(&yarn.conf);
     if context.config.java_classpath.is_empty() {
         // Nothing was set up to host them, so they are the NodeManager's, and so are their ports.
-        let is_java = |spec: &mut Spec| kinds::of(spec, &context.registry).label() == AuxServiceKind::Java;
+        let is_java = |spec: &mut Spec| kinds::of(spec, &context.classes).label() == AuxServiceKind::Java;
         let left: Vec<String> = manifest
             .services
             .extract_if(.., is_java)

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use tokio::sync::watch;
-use yarn_sysfs_client::wire::aux_services::{AuxServiceStatus, AuxServicesReport};
-use yarn_sysfs_client::wire::summary::UnappliedEdit;
+use yarn_sysfs_client::wire::aux_services::{AuxServiceStatus, AuxServicesStatus};
 
 use crate::manifest::ServiceName;
 
@@ -13,20 +12,16 @@ pub(crate) type Relays = BTreeMap<ServiceName, String>;
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Snapshot {
-    pub report: AuxServicesReport,
+    pub status: AuxServicesStatus,
     pub relays: Relays,
-    pub unapplied_edits: BTreeMap<String, UnappliedEdit>,
 }
 
 impl Snapshot {
     /// Whether a relay or a service's state differs from `earlier`.
     pub fn concerns_relays(&self, earlier: &Self) -> bool {
         let states = |snapshot: &Self| -> Vec<_> {
-            snapshot
-                .report
-                .status
-                .services
-                .iter()
+            let services = snapshot.status.services.iter();
+            services
                 .map(|service| (service.name.clone(), service.state))
                 .collect()
         };
@@ -38,8 +33,8 @@ impl Snapshot {
 pub(crate) struct StatusHub(watch::Sender<Snapshot>);
 
 impl StatusHub {
-    pub fn report(&self) -> AuxServicesReport {
-        self.0.borrow().report.clone()
+    pub fn status(&self) -> AuxServicesStatus {
+        self.0.borrow().status.clone()
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -51,17 +46,18 @@ impl StatusHub {
     }
 
     /// Subscribers wake only if `change` makes a difference.
-    pub fn update(&self, change: impl FnOnce(&mut AuxServicesReport)) {
+    pub fn update(&self, change: impl FnOnce(&mut AuxServicesStatus)) {
         self.0.send_if_modified(|snapshot| {
-            let before = snapshot.report.clone();
-            change(&mut snapshot.report);
-            snapshot.report != before
+            let before = snapshot.status.clone();
+            change(&mut snapshot.status);
+            snapshot.status != before
         });
     }
 
     pub fn set_service(&self, name: &ServiceName, status: AuxServiceStatus, metadata: Option<String>) {
-        self.0.send_if_modified(|Snapshot { report, relays, .. }| {
-            let services = &mut report.status.services;
+        self.0.send_if_modified(|snapshot| {
+            let services = &mut snapshot.status.services;
+            let relays = &mut snapshot.relays;
             match services.binary_search_by(|service| service.name.cmp(&status.name)) {
                 Ok(index) if services[index] == status && relays.get(name) == metadata.as_ref() => {
                     return false;
@@ -77,31 +73,10 @@ impl StatusHub {
         });
     }
 
-    /// Only a summary shows it, so no subscriber wakes.
-    pub fn set_unapplied_edit(&self, name: &ServiceName, edit: Option<UnappliedEdit>) {
-        self.0.send_if_modified(|Snapshot { unapplied_edits, .. }| {
-            match edit {
-                Some(edit) => unapplied_edits.insert(name.to_string(), edit),
-                None => unapplied_edits.remove(name.as_str()),
-            };
-            false
-        });
-    }
-
     pub fn remove_service(&self, name: &ServiceName) {
-        self.0.send_modify(
-            |Snapshot {
-                 report,
-                 relays,
-                 unapplied_edits,
-             }| {
-                unapplied_edits.remove(name.as_str());
-                report
-                    .status
-                    .services
-                    .retain(|service| service.name != name.as_str());
-                relays.remove(name);
-            },
-        );
+        self.0.send_modify(|Snapshot { status, relays }| {
+            status.services.retain(|service| service.name != name.as_str());
+            relays.remove(name);
+        });
     }
 }

@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::table::plain;
+
 /// The reader of standard output, such as `head`, has had enough.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
@@ -25,9 +27,8 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(crate::json(value))
 }
 
-/// Standard error may be closed, and that stops no command.
 pub fn warn(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "yarn-sysfs: warning: {message}");
+    complain(&format!("warning: {message}"));
 }
 
 /// Prints a command's error, and gives its exit code.
@@ -36,7 +37,14 @@ pub fn conclude(outcome: Result<ExitCode>) -> ExitCode {
         if error.is::<OutputClosed>() {
             return ExitCode::SUCCESS;
         }
-        let _ = writeln!(std::io::stderr(), "yarn-sysfs: {error:#}");
+        complain(&format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// A message may quote a server, which must not steer the terminal.
+fn complain(message: &str) {
+    let lines: Vec<_> = message.lines().map(plain).collect();
+    // Standard error may be closed, and that stops no command.
+    let _ = writeln!(std::io::stderr(), "yarn-sysfs: {}", lines.join("\n"));
 }

@@ -4,7 +4,11 @@ use yarn_sysfs_client::wire::health::{Check, Verdict};
 
 /// Keeps a value on one line, and from steering the terminal.
 pub fn plain(value: impl ToString) -> String {
-    value.to_string().replace(char::is_control, " ")
+    // Unicode's own line breaks, and the marks that reverse the text after them.
+    let moves_text = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    value
+        .to_string()
+        .replace(|c: char| c.is_control() || moves_text(c), " ")
 }
 
 /// The first few of a long list.

@@ -7,9 +7,9 @@ use serde::Serialize;
 use yarn_sysfs_client::wire::health::{Check, CheckList, Verdict};
 use yarn_sysfs_client::wire::summary::NodeSummary;
 
-use crate::groups::{Group, by_cause};
+use crate::groups::{Group, cause_of};
 use crate::nodes::Fleet;
-use crate::survey::{Answer, Limits, answered, silent, survey};
+use crate::survey::{Answer, Pace, answered, silent, survey};
 
 #[derive(Serialize)]
 pub struct Findings {
@@ -21,29 +21,30 @@ pub struct Findings {
 
 #[derive(Serialize)]
 pub struct SharedCheck {
-    /// `finding` is empty for one that passed, since each node words that in its own way.
+    /// As the first of `hosts` words it. `finding` is empty for one that passed.
     #[serde(flatten)]
     pub check: Check,
     pub hosts: Vec<String>,
 }
 
 impl Findings {
-    pub async fn of(fleet: &Fleet, limits: Limits) -> Result<Self> {
+    pub async fn of(fleet: &Fleet, pace: Pace) -> Result<Self> {
         let ask = async |host: &str| {
             let summary = fleet.daemons.summary(host).await?;
             Ok(CheckList {
                 checks: [of_summary(&summary), fleet.daemons.checks(host).await?].concat(),
             })
         };
-        let mut nodes = survey(fleet.nodes().await?, limits, ask).await;
+        let mut nodes = survey(fleet.nodes().await?, pace, ask).await;
         for Answer { node, daemon, .. } in &mut nodes {
             if let Some((list, problem)) = daemon.as_mut().zip(node.yarn_problem()) {
-                list.checks.push(check(
-                    "node",
-                    Verdict::Warning,
-                    problem,
-                    "read its NodeManager's log",
-                ));
+                let verdict = if node.is_down() {
+                    Verdict::Failed
+                } else {
+                    Verdict::Warning
+                };
+                list.checks
+                    .push(check("node", verdict, problem, "read its NodeManager's log"));
             }
         }
         Ok(Self {
@@ -87,36 +88,29 @@ fn of_summary(summary: &NodeSummary) -> Vec<Check> {
 }
 
 fn shared(nodes: &[Answer<CheckList>]) -> Vec<SharedCheck> {
-    let mut alike = BTreeMap::<_, Vec<(&str, &Check)>>::new();
+    let mut alike = BTreeMap::new();
     for (host, list) in answered(nodes) {
-        for check in &list.checks {
-            alike
-                .entry((check.verdict as u8, &check.name))
-                .or_default()
-                .push((host, check));
+        for mut check in list.checks.iter().cloned() {
+            // Each node words a success in its own way.
+            if matches!(check.verdict, Verdict::Ok | Verdict::Skipped) {
+                check.finding.clear();
+                check.fix = None;
+            }
+            let fix = check.fix.as_ref().map(|fix| cause_of(host, fix));
+            let key = (
+                check.verdict as u8,
+                check.name.clone(),
+                cause_of(host, &check.finding),
+                fix,
+            );
+            let shared = alike.entry(key).or_insert(SharedCheck {
+                check,
+                hosts: Vec::new(),
+            });
+            if shared.hosts.last().is_none_or(|last| last != host) {
+                shared.hosts.push(host.into());
+            }
         }
     }
-    let group = |said: Vec<(&str, &Check)>| {
-        let first = said[0].1.clone();
-        let has_passed = matches!(first.verdict, Verdict::Ok | Verdict::Skipped);
-        // A fix may name the node too, so the two are compared as one text.
-        let text = |check: &Check| match has_passed {
-            true => String::new(),
-            false => format!("{}\0{}", check.finding, check.fix.as_deref().unwrap_or_default()),
-        };
-        let causes = by_cause(said.into_iter().map(|(host, check)| (host, text(check))));
-        causes.into_iter().map(move |Group { value, hosts }| {
-            let (finding, fix) = value.rsplit_once('\0').unwrap_or_default();
-            let fix = (!fix.is_empty()).then(|| fix.into());
-            SharedCheck {
-                check: Check {
-                    finding: finding.into(),
-                    fix,
-                    ..first.clone()
-                },
-                hosts,
-            }
-        })
-    };
-    alike.into_values().flat_map(group).collect()
+    alike.into_values().collect()
 }

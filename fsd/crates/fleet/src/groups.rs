@@ -11,6 +11,9 @@ const SHORTEST_MASKED_NUMBER: usize = 4;
 pub struct Group {
     pub value: String,
     pub hosts: Vec<String>,
+    /// Whose words `value` has, if the others' differ in a name or a number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_on: Option<String>,
 }
 
 /// By exact value, the largest group first.
@@ -24,34 +27,41 @@ pub fn by_value<'a>(said: impl IntoIterator<Item = (&'a str, String)>) -> Vec<Gr
     }
     let mut groups: Vec<_> = hosts
         .into_iter()
-        .map(|(value, hosts)| Group { value, hosts })
+        .map(|(value, hosts)| Group {
+            value,
+            hosts,
+            as_on: None,
+        })
         .collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group.hosts.len()));
     groups
 }
 
 /// Messages that differ only in the node's own name and in long numbers have one cause.
-///
-/// A group's text has `{host}` for the name, and `*` for the numbers if they differ.
+/// A group has its first node's message, so that a URL or an id in it is a real one.
 pub fn by_cause<'a>(said: impl IntoIterator<Item = (&'a str, String)>) -> Vec<Group> {
-    let mut texts = BTreeMap::<String, String>::new();
-    let mut causes = Vec::new();
+    let mut groups = BTreeMap::<String, Group>::new();
     for (host, message) in said {
-        let nameless = without_name(&message, host);
-        let cause = without_long_numbers(&nameless);
-        let shown = texts.entry(cause.clone()).or_insert_with(|| nameless.clone());
-        if *shown != nameless {
-            shown.clone_from(&cause);
+        let group = groups.entry(cause_of(host, &message)).or_insert_with(|| Group {
+            value: message.clone(),
+            hosts: vec![host.into()],
+            as_on: None,
+        });
+        if group.hosts.last().is_some_and(|last| last != host) {
+            group.hosts.push(host.into());
+            if group.value != message {
+                group.as_on = group.hosts.first().cloned();
+            }
         }
-        causes.push((host, cause));
     }
-    by_value(causes)
-        .into_iter()
-        .map(|group| Group {
-            value: texts[&group.value].clone(),
-            ..group
-        })
-        .collect()
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.hosts.len()));
+    groups
+}
+
+/// Equal for messages that have one cause.
+pub(crate) fn cause_of(host: &str, message: &str) -> String {
+    without_long_numbers(&without_name(message, host))
 }
 
 /// Only whole names: `node1` is not in `node10`.
@@ -101,9 +111,9 @@ mod tests {
             .map(|group| (&*group.value, group.hosts.join(" ")))
             .collect();
         let expected = [
-            ("cannot copy application_*_* from n10", "n1 n2"),
-            ("http://{host}:8042 answered 500", "n1 n10"),
-            ("http://{host}:8042 answered 404", "n2"),
+            ("cannot copy application_1700_0001 from n10", "n1 n2"),
+            ("http://n1:8042 answered 500", "n1 n10"),
+            ("http://n2:8042 answered 404", "n2"),
         ];
         assert_eq!(groups, expected.map(|(value, hosts)| (value, hosts.to_owned())));
     }

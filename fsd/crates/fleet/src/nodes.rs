@@ -45,6 +45,14 @@ impl Node {
         self.yarn_state == "RUNNING"
     }
 
+    /// Whether YARN cannot use it, though nobody has taken it out of service.
+    pub(crate) fn is_down(&self) -> bool {
+        !matches!(
+            &*self.yarn_state,
+            "RUNNING" | "NEW" | "DECOMMISSIONING" | "DECOMMISSIONED"
+        )
+    }
+
     /// YARN's word on a node that is not running.
     pub(crate) fn yarn_problem(&self) -> Option<String> {
         let report = self

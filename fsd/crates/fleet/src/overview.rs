@@ -9,7 +9,7 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, by_cause, by_value, version_key};
 use crate::nodes::Fleet;
-use crate::survey::{Answer, Limits, answered, silent};
+use crate::survey::{Answer, Pace, answered, silent};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -29,8 +29,8 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub async fn of(fleet: &Fleet, limits: Limits) -> Result<Self> {
-        let nodes = fleet.summaries(fleet.nodes().await?, limits).await;
+    pub async fn of(fleet: &Fleet, pace: Pace) -> Result<Self> {
+        let nodes = fleet.summaries(fleet.nodes().await?, pace).await;
         let releases = lowest_first(answered(&nodes).map(|(host, it)| (host, it.status.release.clone())));
         let hadoop_versions = lowest_first(nodes.iter().filter_map(|Answer { node, daemon, .. }| {
             let heard = || daemon.as_ref()?.status.yarn.as_ref()?.hadoop_version.clone();
@@ -58,15 +58,22 @@ impl Overview {
         })
     }
 
-    /// Whether every node answered, and none lacks its tree or a service that its jobs need.
+    /// Whether every node answered, and has all that its jobs need.
     pub fn is_whole(&self) -> bool {
-        self.silent.is_empty()
-            && answered(&self.nodes).all(|(_, it)| it.fault.is_none() && it.unserved.is_empty())
+        self.nodes
+            .iter()
+            .all(|Answer { node, daemon, .. }| !node.is_down() && daemon.as_ref().is_some_and(serves_jobs))
     }
 
     pub fn summaries(&self) -> impl Iterator<Item = &NodeSummary> {
         answered(&self.nodes).map(|(_, summary)| summary)
     }
+}
+
+fn serves_jobs(summary: &NodeSummary) -> bool {
+    // The ResourceManager lists a NodeManager that died as running for ten minutes.
+    let node_manager_answers = summary.node_manager().is_none_or(|source| source.error.is_none());
+    node_manager_answers && summary.failures().is_empty()
 }
 
 pub(crate) fn services(nodes: &[Answer<NodeSummary>]) -> BTreeMap<String, Vec<Group>> {

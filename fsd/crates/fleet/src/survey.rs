@@ -13,7 +13,7 @@ use crate::groups::{Group, by_cause};
 use crate::nodes::{Fleet, Node};
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct Pace {
     pub at_once: usize,
     /// For all nodes together.
     pub timeout: Duration,
@@ -47,10 +47,10 @@ pub(crate) fn silent<T>(nodes: &[Answer<T>]) -> Vec<Group> {
 /// The answers are in the order of `nodes`.
 pub(crate) async fn survey<T>(
     nodes: Vec<Node>,
-    limits: Limits,
+    pace: Pace,
     ask: impl AsyncFn(&str) -> Result<T, AskError>,
 ) -> Vec<Answer<T>> {
-    let deadline = Instant::now() + limits.timeout;
+    let deadline = Instant::now() + pace.timeout;
     let mut replies = BTreeMap::new();
     // Those that ran out of their share of the time get what the others have left of it.
     for _ in 0..2 {
@@ -58,7 +58,7 @@ pub(crate) async fn survey<T>(
             .iter()
             .enumerate()
             .filter(|(position, _)| !replies.contains_key(position));
-        let answered = ask_in_waves(unanswered.collect(), limits.at_once, deadline, &ask).await;
+        let answered = ask_in_waves(unanswered.collect(), pace.at_once, deadline, &ask).await;
         replies.extend(answered);
     }
     let answer = |(position, node)| {
@@ -100,8 +100,8 @@ async fn ask_in_waves<T>(
 }
 
 impl Fleet {
-    pub(crate) async fn summaries(&self, nodes: Vec<Node>, limits: Limits) -> Vec<Answer<NodeSummary>> {
-        survey(nodes, limits, async |host| self.daemons.summary(host).await).await
+    pub(crate) async fn summaries(&self, nodes: Vec<Node>, pace: Pace) -> Vec<Answer<NodeSummary>> {
+        survey(nodes, pace, async |host| self.daemons.summary(host).await).await
     }
 }
 
@@ -130,7 +130,7 @@ mod tests {
         };
         let answers = survey(
             nodes,
-            Limits {
+            Pace {
                 at_once: 3,
                 timeout: Duration::from_millis(30),
             },
@@ -162,7 +162,7 @@ mod tests {
         };
         let answers = survey(
             nodes,
-            Limits {
+            Pace {
                 at_once: 1,
                 timeout: Duration::from_secs(4),
             },

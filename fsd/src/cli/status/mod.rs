@@ -8,13 +8,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::table::plain;
 use yarn_sysfs_base::time::now_ms;
+use yarn_sysfs_client::Client;
 use yarn_sysfs_client::wire::Status;
 
 use super::{print, print_json};
 
 const REFRESH: Duration = Duration::from_secs(1);
-const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
+/// A daemon that works answers far sooner, even with a stalled disk.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,17 +33,27 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
     if args.watch {
         return watch(dirs, args.json).map(|()| ExitCode::SUCCESS);
     }
-    let status = dirs.client().status()?;
+    let status = impatient_client(dirs).status()?;
     if args.json {
         print_json(&status)?;
     } else {
         print(report::render(&status, now_ms()))?;
     }
-    super::aux_services::exit_code(dirs, &status.aux_services)
+    // Jobs that need such a service fail on this node.
+    if status.aux_services.unserved.is_empty() {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(ExitCode::FAILURE)
+    }
+}
+
+/// For the commands that an operator runs to see whether the daemon works.
+pub(super) fn impatient_client(dirs: &Dirs) -> Client {
+    dirs.client().with_timeout(ANSWER_TIMEOUT)
 }
 
 fn watch(dirs: &Dirs, json: bool) -> Result<()> {
-    let client = dirs.client().with_timeout(WATCH_TIMEOUT);
+    let client = impatient_client(dirs);
     let mut shown = None;
     loop {
         let status = client
@@ -56,7 +69,8 @@ fn watch(dirs: &Dirs, json: bool) -> Result<()> {
                 format!("{}\n", serde_json::json!({ "error": error })),
             ),
             (status, size) => {
-                let text = status.map_or_else(|error| error + "\n", |now| report::render(&now, now_ms()));
+                let text =
+                    status.map_or_else(|error| plain(error) + "\n", |now| report::render(&now, now_ms()));
                 let output = size.map_or_else(|| format!("{text}\n"), |size| redraw(&text, size));
                 (format!("{size:?}{text}"), output)
             }

@@ -4,6 +4,7 @@ use yarn_sysfs_base::table::{cell, plain, table};
 use yarn_sysfs_client::ByteSize;
 use yarn_sysfs_client::wire::aux_services::AuxServiceStatus;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState};
+use yarn_sysfs_client::wire::summary::count_containers;
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 use yarn_sysfs_client::wire::{AppInfo, NodeState, ProcessInfo, Status};
 
@@ -21,7 +22,7 @@ pub(super) fn render(status: &Status, now_ms: u64) -> String {
         (!services.is_empty()).then(|| aux_services(services)),
         (!sources.is_empty()).then(|| followed(&sources)),
     ];
-    [Some(summary(status, running.len(), now_ms))]
+    [Some(summary(status, now_ms))]
         .into_iter()
         .chain(tables)
         .flatten()
@@ -29,7 +30,7 @@ pub(super) fn render(status: &Status, now_ms: u64) -> String {
         .join("\n")
 }
 
-fn summary(status: &Status, running: usize, now_ms: u64) -> String {
+fn summary(status: &Status, now_ms: u64) -> String {
     let state = match (status.node.state, status.node.drain_deadline) {
         (NodeState::Running, _) => "running".into(),
         (NodeState::Draining, None) => "draining".into(),
@@ -48,6 +49,7 @@ fn summary(status: &Status, running: usize, now_ms: u64) -> String {
     };
     let processes: Vec<_> = status.processes.iter().map(process).collect();
     let (apps, services) = (status.apps.len(), status.aux_services.services.len());
+    let running = count_containers(&status.containers);
     let mut lines = vec![
         ("Node", format!("{}: {state}", status.node.host)),
         (

@@ -10,7 +10,7 @@ use serde_json::Value;
 use utoipa_axum::routes;
 use yarn_sysfs_aux::{Event, ServiceName};
 use yarn_sysfs_base::task::to_completion;
-use yarn_sysfs_client::wire::aux_services::AuxServicesReport;
+use yarn_sysfs_client::wire::aux_services::AuxServicesStatus;
 use yarn_sysfs_client::wire::codes;
 
 use super::{ApiError, Body, Identified, Routes, read_body};
@@ -24,9 +24,9 @@ pub(crate) fn routes() -> Routes {
 }
 
 /// The auxiliary services and their manifest, as in `aux-services.json`
-#[utoipa::path(get, path = "/v1/aux-services", responses((status = OK, body = AuxServicesReport)))]
-async fn list_aux_services(State(daemon): State<Arc<Daemon>>, _: Identified) -> Json<AuxServicesReport> {
-    Json(daemon.services.report())
+#[utoipa::path(get, path = "/v1/aux-services", responses((status = OK, body = AuxServicesStatus)))]
+async fn list_aux_services(State(daemon): State<Arc<Daemon>>, _: Identified) -> Json<AuxServicesStatus> {
+    Json(daemon.services.status())
 }
 
 #[derive(Deserialize)]

@@ -9,7 +9,7 @@ use axum::response::Response;
 use utoipa_axum::routes;
 use yarn_sysfs_base::dirs;
 use yarn_sysfs_client::wire::Status;
-use yarn_sysfs_client::wire::summary::NodeSummary;
+use yarn_sysfs_client::wire::summary::{NodeSummary, count_containers};
 use yarn_sysfs_node::Caller;
 
 use super::{ApiError, Identified, Routes, apps, health, listing};
@@ -38,19 +38,25 @@ async fn get_summary(
 ) -> Result<Json<NodeSummary>, ApiError> {
     caller.require_admin("read the node's summary")?;
     daemon.store.inspect().await;
-    let mut summary = NodeSummary::default();
     // Before the status, so that the services are never older than the manifest that they are compared with.
-    daemon.services.summarize(&mut summary);
-    summary.status = without_lists(&daemon, caller);
-    summary.node_manager_started_at = daemon.yarn.node_manager_started_at();
-    summary.application_count = daemon.node.app_count() as u64;
-    summary.container_count = daemon.containers.running_count() as u64;
-    summary.fault = health::mount_fault(&daemon).or(daemon.store.trouble_line());
-    summary
-        .status
-        .problems
-        .retain(|problem| Some(problem) != summary.fault.as_ref());
-    Ok(Json(summary))
+    let wanted = daemon.services.wanted();
+    let mut status = without_lists(&daemon, caller);
+    let fault = health::mount_fault(&daemon).or(daemon.store.trouble_line());
+    status.problems.retain(|problem| Some(problem) != fault.as_ref());
+    let services = status.aux_services.services.iter();
+    let unapplied_edits = services.filter_map(|it| Some((it.name.clone(), it.unapplied_edit?)));
+    Ok(Json(NodeSummary {
+        application_count: daemon.node.app_count() as u64,
+        container_count: count_containers(&daemon.containers.list()) as u64,
+        fault,
+        unserved: status.aux_services.unserved.clone(),
+        manifest_id: wanted.manifest_id,
+        wanted_versions: wanted.versions,
+        stage_selectors: wanted.stage_selectors,
+        unapplied_edits: unapplied_edits.collect(),
+        node_manager_started_at: daemon.yarn.node_manager_started_at(),
+        status,
+    }))
 }
 
 /// The config file and the flags that the daemon was started with

@@ -2,7 +2,7 @@
 
 use yarn_sysfs_aux::{RelayFinding, check_relays};
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_client::wire::aux_services::AuxServicesReport;
+use yarn_sysfs_client::wire::aux_services::AuxServicesStatus;
 use yarn_sysfs_client::wire::health::Check;
 use yarn_sysfs_hadoop::node_manager::NodeManager;
 
@@ -14,7 +14,7 @@ const RELAYS: Topic = Topic("relays");
 
 /// What only a running daemon knows.
 pub(super) fn check_daemon(dirs: &Dirs) -> Vec<Check> {
-    let report: AuxServicesReport = match dirs.client().get("/v1/aux-services") {
+    let report: AuxServicesStatus = match dirs.client().get("/v1/aux-services") {
         Ok(report) => report,
         Err(error) => return vec![SERVICES.warning(error, "run doctor again")],
     };
@@ -25,7 +25,7 @@ pub(super) fn check_daemon(dirs: &Dirs) -> Vec<Check> {
             fix,
         )
     });
-    let warnings = report.status.services.iter().filter_map(|service| {
+    let warnings = report.services.iter().filter_map(|service| {
         let finding = format!("{}: {}", service.name, service.warning.as_ref()?);
         Some(SERVICES.warning(finding, "see docs/aux-services.md"))
     });

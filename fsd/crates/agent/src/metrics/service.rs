@@ -12,7 +12,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
-use yarn_sysfs_aux::{Audience, AuxService, Registry, ServiceContext, async_trait};
+use yarn_sysfs_aux::{Audience, AuxService, ServiceClasses, ServiceContext, async_trait};
 use yarn_sysfs_base::lock;
 
 const CLASS: &str = "prometheus";
@@ -23,11 +23,11 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Adds the service, unless an embedding program has taken its class name.
 /// Put the routes into what this returns, before any service starts.
-pub fn register(registry: &mut Registry) -> Arc<OnceLock<Router>> {
+pub fn register(classes: &mut ServiceClasses) -> Arc<OnceLock<Router>> {
     let routes = Arc::new(OnceLock::<Router>::new());
-    if !registry.contains(CLASS) {
+    if !classes.contains(CLASS) {
         let routes = routes.clone();
-        registry.register(CLASS, move |context| {
+        classes.register(CLASS, move |context| {
             Prometheus::new(
                 context,
                 routes.get().context("the daemon is still starting")?.clone(),

@@ -7,6 +7,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use yarn_sysfs_client::wire::aux_services::AuxServiceState;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState, Usage};
+use yarn_sysfs_client::wire::summary::count_containers;
 use yarn_sysfs_client::wire::{NodeState, Status};
 
 type Labels = Vec<(&'static str, String)>;
@@ -223,8 +224,8 @@ impl Snapshot {
         out.single(
             "containers",
             Gauge,
-            "Running containers.",
-            running().count() as u64,
+            "Running containers, without the auxiliary services.",
+            count_containers(&self.status.containers) as u64,
         )?;
         for (name, kind, help, read) in CONTAINER_USAGE {
             out.family(

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use yarn_sysfs_client::wire::aux_services::{AuxServiceState, AuxServiceStatus};
-use yarn_sysfs_client::wire::summary::UnappliedEdit;
+use yarn_sysfs_client::wire::aux_services::{AuxServiceState, AuxServiceStatus, UnappliedEdit};
 
 use super::state::ServiceController;
 use crate::plan::Goal;
@@ -36,6 +35,7 @@ impl ServiceController {
                 self.goal_warning(),
                 spec.and_then(|spec| self.backend.warning(spec)),
             ]),
+            unapplied_edit: self.unapplied_edit(),
         };
         let needs_relay = self
             .record
@@ -46,18 +46,20 @@ impl ServiceController {
             status,
             self.record.metadata.clone().filter(|_| needs_relay),
         );
-        self.shared
-            .hub
-            .set_unapplied_edit(&self.name, self.unapplied_edit());
     }
 
     fn unapplied_edit(&self) -> Option<UnappliedEdit> {
         if self.candidate().is_some() {
             return self.candidate_error.is_none().then_some(UnappliedEdit::Pending);
         }
+        self.ignored_fields().map(|_| UnappliedEdit::SameVersion)
+    }
+
+    /// The fields that an edit has changed without a new version.
+    fn ignored_fields(&self) -> Option<String> {
         let (wanted, proven) = (self.wanted()?, self.record.proven.as_ref()?);
-        let is_ignored = !wanted.replaces(proven) && !proven.differences(wanted).is_empty();
-        is_ignored.then_some(UnappliedEdit::SameVersion)
+        let fields = proven.differences(wanted);
+        (!wanted.replaces(proven) && !fields.is_empty()).then(|| fields.join(", "))
     }
 
     fn state(&self, has_error: bool) -> AuxServiceState {
@@ -92,20 +94,17 @@ impl ServiceController {
         if let Goal::Hold(why) = &self.goal {
             return Some(why.clone());
         }
-        let target = self.target()?;
-        let proven = self.record.proven.as_ref()?;
-        if target.spec.replaces(proven) {
-            let delay = humantime::format_duration(Duration::from_secs(target.delay.as_secs()));
-            return (!self.deferred_for().is_zero()).then(|| {
-                format!(
-                    "{} is spread over the nodes, and comes here {delay} after the edit",
-                    target.spec.label()
-                )
-            });
+        if let Some(fields) = self.ignored_fields() {
+            return Some(format!(
+                "{fields} changed, but the version did not; change it to apply that"
+            ));
         }
-        let fields = proven.differences(&target.spec).join(", ");
-        (!fields.is_empty())
-            .then(|| format!("{fields} changed, but the version did not; change it to apply that"))
+        let target = self.target().filter(|_| !self.deferred_for().is_zero())?;
+        let delay = humantime::format_duration(Duration::from_secs(target.delay.as_secs()));
+        Some(format!(
+            "{} is spread over the nodes, and comes here {delay} after the edit",
+            target.spec.label()
+        ))
     }
 }
 

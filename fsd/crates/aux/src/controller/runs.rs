@@ -233,7 +233,11 @@ impl ServiceController {
             self.restart_backoff.reset();
         }
         self.note_down(format!("{error:#}"));
-        self.stop().await;
+        if let Some(live) = self.live.take() {
+            // A process that hangs takes long to stop, and must not show as running meanwhile.
+            self.report();
+            self.end_run(&live.instance).await;
+        }
     }
 
     pub async fn stop(&mut self) {

@@ -119,12 +119,12 @@ impl Agent {
     }
 
     fn status(&self) -> Option<AuxServiceStatus> {
-        self.shared.hub.report().status.services.pop()
+        self.shared.hub.status().services.pop()
     }
 
     async fn until(&self, is_so: impl Fn(Option<&AuxServiceStatus>) -> bool) {
         let mut hub = self.shared.hub.subscribe();
-        let matched = hub.wait_for(|snapshot| is_so(snapshot.report.status.services.first()));
+        let matched = hub.wait_for(|snapshot| is_so(snapshot.status.services.first()));
         assert!(
             tokio::time::timeout(Duration::from_secs(60), matched)
                 .await

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_base::task::off_thread;
 
+use super::health::Health;
 use super::process::Process;
-use super::readiness;
 use super::run::{Launcher, Run};
 use crate::context::AuxContext;
 use crate::event::Event;
@@ -26,6 +26,7 @@ pub(super) struct ExternalService {
     run: Arc<Run>,
     process: Process,
     check: Process,
+    health: Health,
     command: Mutex<Vec<OsString>>,
     events: Arc<EventsFile>,
     metadata: Mutex<Vec<u8>>,
@@ -33,13 +34,15 @@ pub(super) struct ExternalService {
 
 impl ExternalService {
     pub fn instance(context: &Arc<AuxContext>, spec: &Spec, run: u64, launcher: Launcher) -> Instance {
+        let run = Arc::new(Run::new(context.clone(), spec.clone(), run, launcher));
         let service = Arc::new(Self {
             process: Process::new(context.clone(), &spec.name, ""),
             check: Process::new(context.clone(), &spec.name, "-check"),
             command: Mutex::default(),
             events: EventsFile::new(context.dir_of(&spec.name).events()),
             metadata: Mutex::default(),
-            run: Arc::new(Run::new(context.clone(), spec.clone(), run, launcher)),
+            health: Health::new(run.clone()),
+            run,
         });
         Instance {
             service: service.clone(),
@@ -87,7 +90,9 @@ impl AuxService for ExternalService {
         let plan = off_thread(move || run.prepare(&user)).await?;
         *lock(&self.command) = plan.command;
         if let Some(command) = plan.check_command {
-            self.run.launch(&self.check, command).await?;
+            self.run
+                .launch(&self.check, command, self.run.service_dir.log())
+                .await?;
             let exit = self.check.exit().await;
             if !exit.is_success {
                 return Err(self.run.explain(exit).await);
@@ -102,7 +107,6 @@ impl AuxService for ExternalService {
 
     async fn start(&self) -> Result<()> {
         self.open_events();
-        let readiness = &self.run.launcher.readiness;
         let is_adopted = self.process.pid().is_some();
         if !is_adopted {
             self.events.settle().await;
@@ -110,15 +114,17 @@ impl AuxService for ExternalService {
             if let Some(error) = events_error {
                 bail!(error);
             }
-            readiness::expect_free(readiness).await?;
+            self.health.expect_free_port().await?;
             let command = lock(&self.command).clone();
-            self.run.launch(&self.process, command).await?;
+            self.run
+                .launch(&self.process, command, self.run.service_dir.log())
+                .await?;
         }
         let ready_file = self.run.ready_file();
         tokio::select! {
             biased;
             exit = self.process.exit() => return Err(self.run.explain(exit).await),
-            ready = readiness::wait(readiness, &ready_file) => ready?,
+            ready = self.health.wait_until_ready() => ready?,
         }
         let metadata = self.run.read_report(ready_file, MAX_METADATA_BYTES).await?;
         *lock(&self.metadata) = metadata;
@@ -130,13 +136,18 @@ impl AuxService for ExternalService {
     }
 
     async fn failure(&self) -> anyhow::Error {
-        self.run.explain(self.process.exit().await).await
+        tokio::select! {
+            biased;
+            exit = self.process.exit() => self.run.explain(exit).await,
+            error = self.health.failure() => error,
+        }
     }
 
     async fn stop(&self) {
         self.events.flush().await;
         self.events.close();
         self.check.stop().await;
+        self.health.stop().await;
         self.process.stop().await;
         self.events.settle().await;
     }

@@ -10,7 +10,7 @@ use super::kind::ServiceKind;
 use crate::context::AuxContext;
 use crate::instance::Instance;
 use crate::manifest::Spec;
-use crate::service::{Registry, ServiceContext};
+use crate::service::{ServiceClasses, ServiceContext};
 
 pub(super) struct InProcess;
 
@@ -19,8 +19,8 @@ impl ServiceKind for InProcess {
         AuxServiceKind::InProcess
     }
 
-    fn accepts(&self, spec: &Spec, registry: &Registry) -> bool {
-        spec.class().is_some_and(|class| registry.contains(class))
+    fn accepts(&self, spec: &Spec, classes: &ServiceClasses) -> bool {
+        spec.class().is_some_and(|class| classes.contains(class))
     }
 
     fn has_process(&self) -> bool {
@@ -29,6 +29,10 @@ impl ServiceKind for InProcess {
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, _run: u64) -> Result<Instance> {
         ensure!(spec.limits.is_empty(), "an in-process service cannot have limits");
+        ensure!(
+            spec.liveness.is_none(),
+            "an in-process service cannot have a liveness_check"
+        );
         let dir = context.dir_of(&spec.name);
         let settings = ServiceContext {
             name: spec.name.to_string(),
@@ -37,7 +41,7 @@ impl ServiceKind for InProcess {
             files_dir: dir.files(spec),
             recovery_dir: dir.recovery(),
         };
-        let make = spec.class().and_then(|class| context.registry.get(class));
+        let make = spec.class().and_then(|class| context.classes.get(class));
         let make = make.context("its class is not registered")?;
         let made = catch_unwind(AssertUnwindSafe(|| make(&settings)));
         let service = made.map_err(|_| anyhow!("it panicked as it was made"))??;

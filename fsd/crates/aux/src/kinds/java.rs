@@ -16,8 +16,8 @@ use crate::config::Config;
 use crate::context::AuxContext;
 use crate::dirs::make_dir;
 use crate::instance::Instance;
-use crate::manifest::{FileKind, Readiness, Spec};
-use crate::service::{Audience, Registry};
+use crate::manifest::{FileKind, HealthCheck, Spec};
+use crate::service::{Audience, ServiceClasses};
 use crate::user::ServiceUser;
 
 const HOST_CLASS: &str = "io.github.yarnsysfs.auxservices.Host";
@@ -31,14 +31,14 @@ impl ServiceKind for Java {
         AuxServiceKind::Java
     }
 
-    fn accepts(&self, spec: &Spec, _: &Registry) -> bool {
+    fn accepts(&self, spec: &Spec, _: &ServiceClasses) -> bool {
         spec.class().is_some()
     }
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, run: u64) -> Result<Instance> {
         let launcher = Launcher {
             audience: Audience::Named,
-            readiness: Readiness::File,
+            readiness: HealthCheck::File,
             plan,
         };
         Ok(ExternalService::instance(context, spec, run, launcher))

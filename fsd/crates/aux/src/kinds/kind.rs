@@ -8,13 +8,13 @@ use yarn_sysfs_client::wire::aux_services::AuxServiceKind;
 use crate::context::AuxContext;
 use crate::instance::Instance;
 use crate::manifest::Spec;
-use crate::service::Registry;
+use crate::service::ServiceClasses;
 
 pub(crate) trait ServiceKind: Sync {
     /// What status calls it.
     fn label(&self) -> AuxServiceKind;
 
-    fn accepts(&self, spec: &Spec, registry: &Registry) -> bool;
+    fn accepts(&self, spec: &Spec, classes: &ServiceClasses) -> bool;
 
     /// Whether it runs as the services' user, and outlives the agent.
     fn has_process(&self) -> bool {

@@ -80,14 +80,13 @@ impl Process {
     }
 
     pub async fn stop(&self) {
+        self.stop_within(self.context.config.stop_timeout).await;
+    }
+
+    pub async fn stop_within(&self, grace: Duration) {
         let _launched = self.launching.lock().await;
         if self.pid.swap(0, Ordering::Relaxed) != 0
-            && let Err(error) = self
-                .context
-                .host
-                .containers
-                .stop(&self.id, self.context.config.stop_timeout)
-                .await
+            && let Err(error) = self.context.host.containers.stop(&self.id, grace).await
         {
             tracing::warn!(
                 container = self.id,

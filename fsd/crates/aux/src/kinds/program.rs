@@ -7,11 +7,11 @@ use yarn_sysfs_client::wire::aux_services::AuxServiceKind;
 
 use super::external::ExternalService;
 use super::kind::ServiceKind;
-use super::run::{LaunchPlan, Launcher};
+use super::run::{LaunchPlan, Launcher, in_shell};
 use crate::context::AuxContext;
 use crate::instance::Instance;
-use crate::manifest::Spec;
-use crate::service::{Audience, Registry};
+use crate::manifest::{HealthCheck, Spec};
+use crate::service::{Audience, ServiceClasses};
 use crate::user::ServiceUser;
 
 pub(super) struct Program;
@@ -21,14 +21,19 @@ impl ServiceKind for Program {
         AuxServiceKind::Program
     }
 
-    fn accepts(&self, spec: &Spec, _: &Registry) -> bool {
+    fn accepts(&self, spec: &Spec, _: &ServiceClasses) -> bool {
         spec.class().is_none()
     }
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, run: u64) -> Result<Instance> {
+        let readiness = match (&spec.readiness, &spec.liveness) {
+            // Otherwise a program that is slow to start would count as dead.
+            (HealthCheck::Default, Some(liveness)) => &liveness.check,
+            (readiness, _) => readiness,
+        };
         let launcher = Launcher {
             audience: Audience::All,
-            readiness: spec.readiness.clone(),
+            readiness: readiness.clone(),
             plan,
         };
         Ok(ExternalService::instance(context, spec, run, launcher))
@@ -38,7 +43,7 @@ impl ServiceKind for Program {
 fn plan(_: &AuxContext, spec: &Spec, _: &ServiceUser) -> Result<LaunchPlan> {
     let line = spec.launch_command.as_ref().context("it has no launch_command")?;
     Ok(LaunchPlan {
-        command: vec!["/bin/sh".into(), "-c".into(), line.into()],
+        command: in_shell(line),
         ..LaunchPlan::default()
     })
 }

@@ -17,7 +17,7 @@ use yarn_sysfs_containers::ServiceLaunch;
 use super::process::{Exit, Process};
 use crate::context::AuxContext;
 use crate::dirs::{ServiceDir, make_dir, remove_tree};
-use crate::manifest::{Readiness, Spec};
+use crate::manifest::{HealthCheck, Spec};
 use crate::service::Audience;
 use crate::user::ServiceUser;
 
@@ -29,7 +29,7 @@ const INHERITED: [&str; 6] = ["PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "HADO
 /// What differs between the kinds that have a process.
 pub(super) struct Launcher {
     pub audience: Audience,
-    pub readiness: Readiness,
+    pub readiness: HealthCheck,
     /// Called while the older version still runs. It may block.
     pub plan: fn(&AuxContext, &Spec, &ServiceUser) -> Result<LaunchPlan>,
 }
@@ -43,11 +43,15 @@ pub(super) struct LaunchPlan {
     pub settings: Map<String, Value>,
 }
 
+pub(super) fn in_shell(line: &str) -> Vec<OsString> {
+    vec!["/bin/sh".into(), "-c".into(), line.into()]
+}
+
 pub(super) struct Run {
     pub context: Arc<AuxContext>,
-    spec: Spec,
+    pub spec: Spec,
     pub launcher: Launcher,
-    service_dir: ServiceDir,
+    pub service_dir: ServiceDir,
     dir: PathBuf,
     /// Looked up at its first use, so that adopting a process does not depend on a directory server.
     user: OnceCell<ServiceUser>,
@@ -152,7 +156,7 @@ impl Run {
             .collect()
     }
 
-    pub async fn launch(&self, process: &Process, command: Vec<OsString>) -> Result<()> {
+    pub async fn launch(&self, process: &Process, command: Vec<OsString>, log: PathBuf) -> Result<()> {
         let user = self.user().await?;
         let launch = ServiceLaunch {
             id: process.id.clone(),
@@ -160,7 +164,7 @@ impl Run {
             command,
             env: self.environment(&user),
             workdir: self.work_dir(),
-            log: self.service_dir.log(),
+            log,
             log_bytes: self.context.config.max_log_size.0,
             limits: self.spec.parse_limits().map_err(|error| anyhow!(error))?,
         };

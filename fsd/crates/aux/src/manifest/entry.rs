@@ -1,6 +1,7 @@
 //! One entry of a JSON manifest as it was written, and its checks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
@@ -8,8 +9,13 @@ use serde_json::{Map, Value};
 use yarn_sysfs_base::span::Span;
 
 use super::rollout::{Rollout, Stage};
-use super::spec::{CLASS_NAME, FileKind, Readiness, ServiceFile, Spec};
+use super::spec::{CLASS_NAME, FileKind, HealthCheck, Liveness, ServiceFile, Spec};
 use crate::service::Audience;
+
+/// With these, a hang shows within half a minute, and one long pause of a JVM does not count.
+const LIVENESS_INTERVAL_MS: u64 = 5000;
+const LIVENESS_TIMEOUT_MS: u64 = 5000;
+const LIVENESS_FAILURES: u32 = 3;
 
 /// Any scalar, as it was written: version `1.10` is not version `1.1`.
 pub(super) struct Text(String);
@@ -41,6 +47,7 @@ pub(super) struct Entry {
     configuration: Option<Configuration>,
     launch_command: Option<Text>,
     readiness_check: Option<Check>,
+    liveness_check: Option<Check>,
     partitions: Option<Vec<Text>>,
     applications: Option<Text>,
     limits: Option<Map<String, Value>>,
@@ -58,6 +65,7 @@ struct Staged {
     configuration: Option<Configuration>,
     launch_command: Option<Text>,
     readiness_check: Option<Check>,
+    liveness_check: Option<Check>,
     applications: Option<Text>,
     limits: Option<Map<String, Value>>,
 }
@@ -114,7 +122,16 @@ impl Entry {
             spec.env.extend(plain(configuration.env));
             spec.files = configuration.files.map_or(Ok(spec.files), read_files)?;
         }
-        spec.readiness = self.readiness_check.map_or(Ok(spec.readiness), read_check)?;
+        if let Some(check) = self.readiness_check {
+            spec.readiness = check
+                .validate()
+                .map_err(|error| format!("readiness_check: {error}"))?;
+        }
+        if let Some(check) = self.liveness_check {
+            spec.liveness = check
+                .validate_repeated()
+                .map_err(|error| format!("liveness_check: {error}"))?;
+        }
         spec.partitions
             .extend(self.partitions.iter().flatten().map(Text::trimmed));
         spec.applications = self
@@ -138,7 +155,7 @@ impl Entry {
             (Some(_), Some(_)) => Err(format!(
                 "give launch_command or the property {CLASS_NAME}, not both"
             )),
-            (None, _) if spec.readiness != Readiness::Default => {
+            (None, _) if spec.readiness != HealthCheck::Default => {
                 Err("readiness_check goes only with launch_command".into())
             }
             _ => Ok(spec),
@@ -148,16 +165,19 @@ impl Entry {
 
 impl Staged {
     fn validate(self, unstaged: &Spec) -> Result<Stage, String> {
-        if self.hosts.is_none() && self.percent.is_none() {
-            return Err("give hosts or percent, to say which nodes get this version".into());
-        }
         let percent = self.percent.map_or(Ok(0.0), read_percent)?;
-        let hosts = self.hosts.iter().flatten().map(Text::trimmed).collect();
+        let mut hosts: Vec<_> = self.hosts.iter().flatten().map(Text::trimmed).collect();
+        hosts.retain(|host| !host.is_empty());
+        // It would pass for a canary that works.
+        if hosts.is_empty() && percent == 0.0 {
+            return Err("give hosts or percent above 0, to say which nodes get this version".into());
+        }
         let changes = Entry {
             version: Some(self.version),
             configuration: self.configuration,
             launch_command: self.launch_command,
             readiness_check: self.readiness_check,
+            liveness_check: self.liveness_check,
             applications: self.applications,
             limits: self.limits,
             ..Entry::default()
@@ -209,34 +229,81 @@ fn read_files(files: Vec<File>) -> Result<Vec<ServiceFile>, String> {
     files.into_iter().enumerate().map(read).collect()
 }
 
-fn read_check(check: Check) -> Result<Readiness, String> {
-    let properties = plain(check.properties);
-    let property = |key: &str| properties.get(key).map(|value| value.trim());
-    match check.r#type.trimmed().to_ascii_uppercase().as_str() {
-        "DEFAULT" => Ok(Readiness::Default),
-        "FILE" => Ok(Readiness::File),
-        "PORT" => {
-            let port = property("port").and_then(|port| port.trim_end_matches(".0").parse().ok());
-            let port = port
-                .filter(|port| *port != 0)
-                .ok_or("readiness_check: PORT needs the property port, from 1 to 65535")?;
-            Ok(Readiness::Port {
-                host: property("host").unwrap_or("localhost").into(),
-                port,
-            })
+impl Check {
+    fn property(&self, key: &str) -> Option<&str> {
+        let (_, value) = self
+            .properties
+            .iter()
+            .flatten()
+            .find(|(name, _)| name.trim() == key)?;
+        Some(value.as_ref()?.0.trim())
+    }
+
+    /// A count or a port, which a tool may have written as `80.0`.
+    fn positive<T: FromStr + PartialOrd + Default>(&self, key: &str) -> Option<T> {
+        let number = self.property(key)?.trim_end_matches(".0").parse().ok();
+        number.filter(|number| *number > T::default())
+    }
+
+    fn milliseconds(&self, key: &str, default: u64) -> Result<u64, String> {
+        let Some(text) = self.property(key) else {
+            return Ok(default);
+        };
+        let span: Span = text.parse().map_err(|error| format!("{key}: {error}"))?;
+        match span.0.as_millis() {
+            0 => Err(format!("{key} must be longer than 0")),
+            milliseconds => Ok(milliseconds as u64),
         }
-        "HTTP" => {
-            let url = property("url")
-                .unwrap_or_default()
-                .replace("${THIS_HOST}", "localhost");
-            match url::Url::parse(&url) {
-                Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => Ok(Readiness::Http { url }),
-                _ => Err("readiness_check: HTTP needs the property url, starting http:// or https://".into()),
+    }
+
+    fn validate(&self) -> Result<HealthCheck, String> {
+        match self.r#type.trimmed().to_ascii_uppercase().as_str() {
+            "DEFAULT" => Ok(HealthCheck::Default),
+            "FILE" => Ok(HealthCheck::File),
+            "PORT" => Ok(HealthCheck::Port {
+                host: self.property("host").unwrap_or("localhost").into(),
+                port: self
+                    .positive("port")
+                    .ok_or("PORT needs the property port, from 1 to 65535")?,
+            }),
+            "HTTP" => {
+                let url = self.property("url").unwrap_or_default();
+                let url = url.replace("${THIS_HOST}", "localhost");
+                match url::Url::parse(&url) {
+                    Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => {
+                        Ok(HealthCheck::Http { url })
+                    }
+                    _ => Err("HTTP needs the property url, starting http:// or https://".into()),
+                }
             }
+            "COMMAND" => match self.property("command") {
+                None | Some("") => Err("COMMAND needs the property command".into()),
+                Some(command) if command.contains('\0') => Err("command has a zero byte".into()),
+                Some(command) => Ok(HealthCheck::Command {
+                    command: command.into(),
+                }),
+            },
+            other => Err(format!(
+                "the type is {other:?}, not PORT, HTTP, COMMAND, FILE or DEFAULT"
+            )),
         }
-        other => Err(format!(
-            "readiness_check: the type is {other:?}, not PORT, HTTP, FILE or DEFAULT"
-        )),
+    }
+
+    /// `None` for DEFAULT, since an exit is noticed without any check.
+    fn validate_repeated(&self) -> Result<Option<Liveness>, String> {
+        let failures = match self.property("failures") {
+            None => LIVENESS_FAILURES,
+            Some(text) => self
+                .positive("failures")
+                .ok_or_else(|| format!("failures is {text:?}, not a whole number above 0"))?,
+        };
+        let liveness = Liveness {
+            check: self.validate()?,
+            interval_ms: self.milliseconds("interval", LIVENESS_INTERVAL_MS)?,
+            timeout_ms: self.milliseconds("timeout", LIVENESS_TIMEOUT_MS)?,
+            failures,
+        };
+        Ok((liveness.check != HealthCheck::Default).then_some(liveness))
     }
 }
 

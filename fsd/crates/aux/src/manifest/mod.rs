@@ -16,4 +16,4 @@ pub(crate) use legacy::{SITE_SERVICES_KEY, from_site};
 pub use model::Refusal;
 pub(crate) use model::{Manifest, fingerprint};
 pub(crate) use rollout::{Rollout, Target};
-pub use spec::{CLASS_NAME, FileKind, Readiness, ServiceFile, ServiceName, Spec};
+pub use spec::{CLASS_NAME, FileKind, HealthCheck, Liveness, ServiceFile, ServiceName, Spec};

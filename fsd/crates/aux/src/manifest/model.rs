@@ -15,7 +15,7 @@ pub(crate) struct Manifest {
     pub refused: Vec<Refusal>,
     /// Names the fields that were passed over, as Hadoop would. Each may be a slip.
     pub ignored: Vec<String>,
-    /// Apart from `services`, so that the first release takes a stored manifest for its unstaged versions.
+    /// Apart from `services`, so that a change of these alone is no edit of what runs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rollouts: BTreeMap<ServiceName, Rollout>,
     #[serde(flatten)]

@@ -58,7 +58,7 @@ impl Stage {
     pub fn selectors(&self, host_names: &[String]) -> Vec<(String, bool)> {
         let name = &self.spec.name;
         // Beside named hosts, a small share may well choose no node.
-        if self.hosts.is_empty() && self.percent > 0.0 {
+        if self.hosts.is_empty() {
             return vec![(
                 format!("{name}: staged.percent {}", self.percent),
                 self.has_in_share(host_names),
@@ -172,7 +172,7 @@ mod tests {
     fn a_higher_percentage_only_adds_nodes() {
         let mut before = BTreeSet::new();
         for (percent, expected) in [
-            ("0", 0..=0),
+            ("1", 5..=15),
             ("\"10 %\"", 70..=130),
             ("50", 450..=550),
             ("100", 1000..=1000),
@@ -241,6 +241,14 @@ mod tests {
             (r#""spread": "soon""#, "spread: \"soon\""),
             (r#""staged": {"percent": 5}"#, "staged: missing field `version`"),
             (r#""staged": {"version": 2}"#, "staged: give hosts or percent"),
+            (
+                r#""staged": {"version": 2, "hosts": []}"#,
+                "staged: give hosts or percent",
+            ),
+            (
+                r#""staged": {"version": 2, "hosts": [" "], "percent": "0%"}"#,
+                "staged: give hosts or percent",
+            ),
             (
                 r#""staged": {"version": 1, "percent": 5}"#,
                 "staged: its version is the entry's own",

@@ -66,7 +66,9 @@ pub struct Spec {
     #[serde(default)]
     pub launch_command: Option<String>,
     #[serde(default)]
-    pub readiness: Readiness,
+    pub readiness: HealthCheck,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub liveness: Option<Liveness>,
     #[serde(default)]
     pub properties: BTreeMap<String, String>,
     #[serde(default)]
@@ -100,10 +102,10 @@ pub enum FileKind {
     Archive,
 }
 
-/// How a program shows that it has started.
+/// How a service shows that it has started, or that it still works.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "UPPERCASE")]
-pub enum Readiness {
+pub enum HealthCheck {
     /// It does not exit at once.
     #[default]
     Default,
@@ -116,6 +118,20 @@ pub enum Readiness {
     Http {
         url: String,
     },
+    /// A shell runs it as it would the service, and it exits with 0.
+    Command {
+        command: String,
+    },
+}
+
+/// A check that is repeated for as long as the service runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Liveness {
+    pub check: HealthCheck,
+    pub interval_ms: u64,
+    pub timeout_ms: u64,
+    /// After this many in a row, the service counts as dead.
+    pub failures: u32,
 }
 
 impl Spec {
@@ -125,7 +141,8 @@ impl Spec {
             version: None,
             from_site: false,
             launch_command: None,
-            readiness: Readiness::Default,
+            readiness: HealthCheck::Default,
+            liveness: None,
             properties: BTreeMap::new(),
             env: BTreeMap::new(),
             files: Vec::new(),
@@ -174,6 +191,7 @@ impl Spec {
         let fields = [
             ("launch_command", self.launch_command != other.launch_command),
             ("readiness_check", self.readiness != other.readiness),
+            ("liveness_check", self.liveness != other.liveness),
             ("properties", self.properties != other.properties),
             ("env", self.env != other.env),
             ("files", self.files != other.files),

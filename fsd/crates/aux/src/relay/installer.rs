@@ -59,7 +59,7 @@ impl RelayInstaller {
         site_services: SiteServices,
     ) -> Self {
         let mut site_specs = manifest::from_site(&yarn.conf).services;
-        site_specs.retain(|spec| kinds::of(spec, &context.registry).label() == AuxServiceKind::Java);
+        site_specs.retain(|spec| kinds::of(spec, &context.classes).label() == AuxServiceKind::Java);
         Self {
             node_manager: context.node_manager(yarn),
             setup: Setup::new(&yarn.conf, &context.root),
@@ -133,8 +133,7 @@ impl RelayInstaller {
             configured: self.site_specs.clone(),
             hosted: self
                 .hub
-                .report()
-                .status
+                .status()
                 .services
                 .into_iter()
                 .map(|service| service.name)
@@ -282,10 +281,9 @@ impl RelayInstaller {
 
     /// `listed` is `None` if the NodeManager's manifest is off, or it did not answer.
     fn report(&self, error: Option<anyhow::Error>, listed: Option<&[Listed]>) {
-        self.hub.update(|report| {
+        self.hub.update(|status| {
             let is_served = |name: &String, listed: &[Listed]| {
-                let is_down = report
-                    .status
+                let is_down = status
                     .services
                     .iter()
                     .any(|it| it.name == *name && it.state == AuxServiceState::Failed);
@@ -305,8 +303,8 @@ impl RelayInstaller {
                 )
             });
             let errors = missing.into_iter().chain(error.map(|error| format!("{error:#}")));
-            report.status.relay_error = errors.reduce(|first, second| format!("{first}; {second}"));
-            report.unserved = unserved;
+            status.relay_error = errors.reduce(|first, second| format!("{first}; {second}"));
+            status.unserved = unserved;
         });
     }
 }

@@ -16,10 +16,10 @@ use yarn_sysfs_aux::probe;
 use yarn_sysfs_base::output::{print, print_json};
 use yarn_sysfs_base::span::Span;
 
-use crate::Limits;
+use crate::Pace;
 use crate::checks::Findings;
+use crate::manifest_progress::{ManifestProgress, Wait};
 use crate::overview::Overview;
-use crate::rollout::{Rollout, Wait};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +32,7 @@ pub enum Command {
 pub enum Cluster {
     /// Show the releases, services, drains and problems of all nodes
     ///
-    /// Exits 1 if a node is silent, or lacks its tree, its state disk or a service that jobs need.
+    /// Exits 1 if a node is silent, or lacks its NodeManager, its tree, its state disk or a service that jobs need.
     #[command(
         after_help = "Example:\n  yarn-sysfs cluster status --hadoop-conf /etc/hadoop/conf --token-file token"
     )]
@@ -93,10 +93,10 @@ pub struct Survey {
 }
 
 impl Survey {
-    fn resolve(self, read_defaults: ReadDefaults<'_>) -> Result<(Access, Limits, bool)> {
+    fn resolve(self, read_defaults: ReadDefaults<'_>) -> Result<(Access, Pace, bool)> {
         Ok((
             self.access.resolve(read_defaults)?,
-            Limits {
+            Pace {
                 at_once: self.parallel.get(),
                 timeout: self.timeout.0,
             },
@@ -112,13 +112,13 @@ pub fn run(Command::Cluster(command): Command, read_defaults: ReadDefaults<'_>) 
     let outcome = runtime.block_on(async {
         match command {
             Cluster::Status(survey) => {
-                let (access, limits, json) = survey.resolve(read_defaults)?;
-                let overview = Overview::of(&access.fleet, limits).await?;
+                let (access, pace, json) = survey.resolve(read_defaults)?;
+                let overview = Overview::of(&access.fleet, pace).await?;
                 conclude(&overview, json, report::overview, overview.is_whole())
             }
             Cluster::Doctor(survey) => {
-                let (access, limits, json) = survey.resolve(read_defaults)?;
-                let findings = Findings::of(&access.fleet, limits).await?;
+                let (access, pace, json) = survey.resolve(read_defaults)?;
+                let findings = Findings::of(&access.fleet, pace).await?;
                 conclude(&findings, json, report::findings, !findings.has_failed())
             }
             Cluster::Aux(Aux::List {
@@ -131,9 +131,9 @@ pub fn run(Command::Cluster(command): Command, read_defaults: ReadDefaults<'_>) 
                     timeout: timeout.0,
                     settle: settle.0,
                 });
-                let (access, limits, json) = survey.resolve(read_defaults)?;
-                let rollout = list_services(access, limits, manifest, wait).await?;
-                conclude(&rollout, json, report::rollout, rollout.is_complete())
+                let (access, pace, json) = survey.resolve(read_defaults)?;
+                let progress = list_services(access, pace, manifest, wait).await?;
+                conclude(&progress, json, report::progress, progress.is_complete())
             }
             Cluster::Roll(args) => roll::run(args, read_defaults).await.map(|()| ExitCode::SUCCESS),
         }
@@ -145,10 +145,10 @@ pub fn run(Command::Cluster(command): Command, read_defaults: ReadDefaults<'_>) 
 
 async fn list_services(
     access: Access,
-    limits: Limits,
+    pace: Pace,
     manifest: Option<String>,
     wait: Option<Wait>,
-) -> Result<Rollout> {
+) -> Result<ManifestProgress> {
     let Access {
         fleet,
         mut aux_services,
@@ -171,10 +171,10 @@ async fn list_services(
             wait.is_none(),
             "--wait needs to know the manifest; name it or a copy of it with --manifest"
         );
-        return Rollout::of(&fleet, limits, id).await;
+        return ManifestProgress::of(&fleet, pace, id).await;
     };
     let mut shown = None;
-    let show_progress = |now: &Rollout| {
+    let show_progress = |now: &ManifestProgress| {
         if shown.replace(now.applied.len()) != Some(now.applied.len()) {
             writeln!(
                 std::io::stderr(),
@@ -185,7 +185,7 @@ async fn list_services(
             .ok();
         }
     };
-    Rollout::wait(&fleet, limits, id, wait, show_progress).await
+    ManifestProgress::wait(&fleet, pace, id, wait, show_progress).await
 }
 
 fn conclude<T: Serialize>(

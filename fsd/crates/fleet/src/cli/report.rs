@@ -8,8 +8,8 @@ use yarn_sysfs_client::wire::health::Check;
 
 use crate::checks::{Findings, SharedCheck};
 use crate::groups::Group;
+use crate::manifest_progress::ManifestProgress;
 use crate::overview::Overview;
-use crate::rollout::Rollout;
 
 pub fn overview(overview: &Overview) -> String {
     let total = overview.nodes.len();
@@ -42,19 +42,18 @@ pub fn findings(findings: &Findings) -> String {
     lines.collect::<String>() + &silent(&findings.silent)
 }
 
-pub fn rollout(rollout: &Rollout) -> String {
-    let total = rollout.nodes.len();
+pub fn progress(progress: &ManifestProgress) -> String {
+    let total = progress.nodes.len();
     let unmatched = |selector| line("FAILED", format!("{selector} chooses no node"));
     [
-        line("Manifest", cell(rollout.manifest_id.as_ref())),
-        line("Applied", nodes(&rollout.applied, total)),
-        causes("Waiting", &rollout.waiting, total),
-        causes("Unknown", &rollout.unknown, total),
-        causes("Warning", &rollout.warnings, total),
-        causes("FAILED", &rollout.failed, total),
-        rollout.unmatched.iter().map(unmatched).collect(),
-        silent(&rollout.silent),
-        services(&rollout.services, total),
+        line("Manifest", cell(progress.manifest_id.as_ref())),
+        line("Applied", nodes(&progress.applied, total)),
+        causes("Waiting", &progress.waiting, total),
+        causes("Warning", &progress.warnings, total),
+        causes("FAILED", &progress.failed, total),
+        progress.unmatched.iter().map(unmatched).collect(),
+        silent(&progress.silent),
+        services(&progress.services, total),
     ]
     .concat()
 }
@@ -77,7 +76,7 @@ fn versions(label: &str, groups: &[Group], total: usize) -> String {
     let lines = groups
         .iter()
         .enumerate()
-        .map(|(position, Group { value, hosts })| {
+        .map(|(position, Group { value, hosts, .. })| {
             let remark = if position == 0 && groups.len() > 1 {
                 ", the cluster's,"
             } else {
@@ -91,23 +90,30 @@ fn versions(label: &str, groups: &[Group], total: usize) -> String {
     lines.collect()
 }
 
+fn cause(group: &Group) -> String {
+    match &group.as_on {
+        Some(host) => format!("{} (as on {host})", group.value),
+        None => group.value.clone(),
+    }
+}
+
 fn causes(label: &str, groups: &[Group], total: usize) -> String {
     groups
         .iter()
-        .map(|Group { value, hosts }| line(label, format!("{}: {value}", nodes(hosts, total))))
+        .map(|group| line(label, format!("{}: {}", nodes(&group.hosts, total), cause(group))))
         .collect()
 }
 
 fn silent(groups: &[Group]) -> String {
     groups
         .iter()
-        .map(|Group { value, hosts }| line("SILENT", format!("{}: {value}", hosts.join(", "))))
+        .map(|group| line("SILENT", format!("{}: {}", group.hosts.join(", "), cause(group))))
         .collect()
 }
 
 fn services(services: &BTreeMap<String, Vec<Group>>, total: usize) -> String {
     let rows = services.iter().flat_map(|(name, groups)| {
-        groups.iter().map(move |Group { value, hosts }| {
+        groups.iter().map(move |Group { value, hosts, .. }| {
             let (version, state) = value.rsplit_once(' ').unwrap_or_default();
             [name.clone(), version.into(), state.into(), nodes(hosts, total)]
         })

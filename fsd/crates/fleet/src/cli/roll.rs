@@ -26,7 +26,7 @@ pub struct Args {
     /// Stop the containers that are left after this long [default: end none]
     #[arg(long, value_name = "TIME", requires = "drain")]
     drain_deadline: Option<Span>,
-    /// Drain even the last or largest node, and one that runs release 0.1.0; either can harm a job
+    /// Drain even the last or largest node, which can harm a job
     #[arg(long, requires = "drain")]
     force: bool,
     /// Halt if a node takes longer than this to drain, to run the command, or to be healthy

@@ -1,11 +1,8 @@
 //! Whether a node is fit for the roll to go on. Pure.
 
-use std::time::{Duration, Instant};
-
 use serde::{Deserialize, Serialize};
 use yarn_sysfs_client::wire::aux_services::AuxServiceState;
 use yarn_sysfs_client::wire::summary::NodeSummary;
-use yarn_sysfs_client::wire::yarn::SourceStatus;
 
 use crate::nodes::Node;
 
@@ -13,19 +10,15 @@ use crate::nodes::Node;
 /// have ended, so three prove one whole answer.
 const FRESH_REQUESTS: u64 = 3;
 
-fn node_manager(summary: &NodeSummary) -> Option<&SourceStatus> {
-    summary
-        .status
-        .sources()
-        .find(|source| source.name == "node_manager")
-}
-
 /// What a node had before the roll first touched it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Baseline {
     /// Those that ran.
     services: Vec<String>,
     relay_error: Option<String>,
+    /// For a node that was done and then failed: how long it must stay healthy this time.
+    #[serde(default)]
+    pub settle_ms: u64,
 }
 
 impl Baseline {
@@ -38,6 +31,7 @@ impl Baseline {
         Self {
             services: running.map(|service| service.name.clone()).collect(),
             relay_error: aux.relay_error.clone(),
+            settle_ms: 0,
         }
     }
 }
@@ -47,7 +41,7 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
     if let Some(failure) = summary.failures().into_iter().next() {
         return Some(failure);
     }
-    let (Some(yarn), Some(source)) = (&summary.status.yarn, node_manager(summary)) else {
+    let (Some(yarn), Some(source)) = (&summary.status.yarn, summary.node_manager()) else {
         return Some("its daemon does not follow YARN".into());
     };
     if !source.ok {
@@ -78,7 +72,7 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
         .relay_error
         .as_ref()
         .filter(|_| aux.relay_error != before.relay_error);
-    let wanted = summary.wanted_versions.iter().flat_map(|wanted| wanted.keys());
+    let wanted = summary.wanted_versions.keys();
     let missing = before
         .services
         .iter()
@@ -95,50 +89,8 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
         .or(relay_error.map(|error| format!("relays: {error}")))
 }
 
-/// A stretch of time in which a node was healthy whenever it was asked, and nothing on it restarted.
-pub(super) struct HealthyPeriod {
-    since: Instant,
-    processes: Vec<Option<u64>>,
-    first_request: u64,
-}
-
-impl HealthyPeriod {
-    pub fn starting_with(summary: &NodeSummary) -> Self {
-        Self {
-            since: Instant::now(),
-            processes: processes(summary),
-            first_request: requests(summary),
-        }
-    }
-
-    pub fn is_continued_by(&self, summary: &NodeSummary) -> bool {
-        self.processes == processes(summary)
-    }
-
-    /// The daemon's word on its NodeManager must be from within the period, and so from after the command.
-    pub fn is_long_enough(&self, summary: &NodeSummary, settle: Duration) -> bool {
-        self.since.elapsed() >= settle && requests(summary) >= self.first_request + FRESH_REQUESTS
-    }
-}
-
-fn requests(summary: &NodeSummary) -> u64 {
-    node_manager(summary).map_or(0, |source| source.requests)
-}
-
-fn processes(summary: &NodeSummary) -> Vec<Option<u64>> {
-    let daemon = summary
-        .status
-        .processes
-        .iter()
-        .map(|process| Some(process.pid.into()));
-    let services = summary
-        .status
-        .aux_services
-        .services
-        .iter()
-        .map(|service| service.started_at);
-    daemon
-        .chain(services)
-        .chain([summary.node_manager_started_at])
-        .collect()
+/// Whether the daemon's word on its NodeManager is from after `earlier`, and so from after the command.
+pub(super) fn has_heard_node_manager_since(earlier: &NodeSummary, now: &NodeSummary) -> bool {
+    let requests = |summary: &NodeSummary| summary.node_manager().map_or(0, |source| source.requests);
+    requests(now) >= requests(earlier) + FRESH_REQUESTS
 }

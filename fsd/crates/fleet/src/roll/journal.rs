@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,6 +16,8 @@ use super::health::Baseline;
 use super::options::{IfUnfinished, Options};
 
 const FORMAT: u32 = 1;
+/// Far more than the state of any cluster.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct State {
@@ -50,6 +52,9 @@ impl Journal {
     pub fn open(options: &Options) -> Result<Self> {
         let path = &options.state_file;
         let named = || format!("the roll's state {}", path.display());
+        // Before the lock, which is a new file beside it.
+        let is_special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
+        ensure!(!is_special, "{}: it is not a regular file", named());
         let lock = (!options.dry_run)
             .then(|| lock(path))
             .transpose()
@@ -105,10 +110,12 @@ fn lock(path: &Path) -> Result<File> {
 }
 
 fn read(path: &Path) -> Result<State> {
-    let bytes = match fs::read(path) {
+    let file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(State::default()),
-        read => read?,
+        opened => opened?,
     };
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     let state: State = parse_json(text::decode(&bytes)?.as_bytes()).map_err(|cause| {
         anyhow::anyhow!("{cause}; `cluster status` shows the drains, so remove it to start again")
     })?;

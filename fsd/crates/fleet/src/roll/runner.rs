@@ -5,20 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
+use yarn_sysfs_base::table::plain;
 use yarn_sysfs_client::Endpoint;
 
+use super::done_nodes::DoneNode;
 use super::health::Baseline;
 use super::journal::Journal;
 use super::options::Options;
-use super::steps::{ANSWER_TIMEOUT, Steps};
-use super::{command, health, plan};
+use super::steps::{SURVEY, Steps};
+use super::{command, done_nodes, health, plan};
 use crate::nodes::{Fleet, Node};
-use crate::survey::{Answer, Limits};
-
-const SURVEY: Limits = Limits {
-    at_once: 256,
-    timeout: ANSWER_TIMEOUT,
-};
+use crate::survey::Answer;
 
 /// `say` gets a line for each step.
 pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Result<()> {
@@ -43,7 +40,7 @@ pub async fn roll(fleet: &Fleet, options: &Options, say: &dyn Fn(String)) -> Res
         outcome = run(&steps) => outcome,
     };
     let state = &steps.journal.borrow().state;
-    let list = |hosts: &BTreeSet<String>| Vec::from_iter(hosts.iter().map(String::as_str)).join(", ");
+    let list = |hosts: &BTreeSet<String>| Vec::from_iter(hosts.iter().map(plain)).join(", ");
     let mut left = match state.drained.is_empty() {
         true => "No node is left drained.".into(),
         false => format!("Left drained: {}.", list(&state.drained)),
@@ -91,10 +88,12 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
     } = steps;
     let nodes = fleet.nodes().await?;
     let total = nodes.len();
-    let (mut done, to_do): (Vec<_>, Vec<_>) = nodes
+    let (done, to_do): (Vec<_>, Vec<_>) = nodes
         .into_iter()
         .partition(|node| journal.borrow().state.done.contains(&node.host));
-    // Their command may have run long ago, for another release. Leaving out the last, failed node does end a roll.
+    let mut done: Vec<_> = done.into_iter().map(DoneNode::by_earlier_run).collect();
+    // An old roll may have done them, for another release, so this is no success. But if a node is
+    // unfinished, the operator has left it out in order to end the roll.
     ensure!(
         !to_do.is_empty() || !journal.borrow().state.begun.is_empty(),
         "an unfinished roll has done all of these nodes; add --restart to roll them again"
@@ -141,7 +140,7 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         return Ok(());
     }
     for (number, batch) in batches.iter().enumerate() {
-        check_still_healthy(steps, &done).await?;
+        done_nodes::check(steps, &mut done).await?;
         say(format!(
             "[{} of {total} done] {}",
             done.len(),
@@ -149,14 +148,16 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         ));
         // The others of a batch finish even if one fails, so that few are left half done.
         let outcomes = join_all(batch.iter().map(|node| steps.roll_node(node))).await;
-        let failures = batch
-            .iter()
-            .zip(outcomes)
-            .filter_map(|(node, it)| Some(format!("{}: {:#}", node.host, it.err()?)));
-        let failures: Vec<_> = failures.collect();
+        let mut failures = Vec::new();
+        for (node, outcome) in batch.iter().zip(outcomes) {
+            match outcome {
+                Ok(summary) => done.push(DoneNode::new(node.clone(), summary)),
+                Err(error) => failures.push(plain(format!("{}: {error:#}", node.host))),
+            }
+        }
         ensure!(failures.is_empty(), "{}", failures.join("\n"));
-        done.extend(batch.iter().cloned());
     }
+    done_nodes::check(steps, &mut done).await?;
     if !fleet.selection.only.is_empty() && is_part_of_unfinished_roll(steps, &done).await? {
         say(format!(
             "[{total} of {total} done] a roll of more nodes is unfinished; run it again to go on"
@@ -169,13 +170,13 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
 }
 
 /// Whether an earlier run has touched other nodes than `chosen`, and has left any to do.
-async fn is_part_of_unfinished_roll(steps: &Steps<'_>, chosen: &[Node]) -> Result<bool> {
+async fn is_part_of_unfinished_roll(steps: &Steps<'_>, chosen: &[DoneNode]) -> Result<bool> {
     let listed = steps.listed().await?;
     let state = &steps.journal.borrow().state;
     let has_others = state
         .done
         .iter()
-        .any(|host| chosen.iter().all(|node| node.host != *host));
+        .any(|host| chosen.iter().all(|done| done.node.host != *host));
     let has_more = listed
         .iter()
         .any(|node| node.is_running() && !state.done.contains(&node.host));
@@ -207,43 +208,14 @@ async fn check_before_start(steps: &Steps<'_>, nodes: Vec<Node>) -> Result<()> {
                 (false, _, Some(_)) => obstacles.push(format!("{host} cannot be drained: {error}")),
                 _ => (steps.say)(format!("warning: {host} does not answer now: {error}")),
             }
-        } else if let Some(summary) = daemon {
-            if summary.wanted_versions.is_none() && drain.is_some_and(|drain| !drain.force) {
-                obstacles.push(format!(
-                    "{host} runs release {}, whose drain can end containers; \
-                     upgrade its daemon first, which needs no --drain, or add --force",
-                    summary.status.release
-                ));
-            } else if let Some(fault) = health::fault(&summary, &listed, &Baseline::of(&summary)) {
-                (steps.say)(format!("warning: {host} is not healthy now: {fault}"));
-            }
+        } else if let Some(fault) = daemon.and_then(|now| health::fault(&now, &listed, &Baseline::of(&now))) {
+            (steps.say)(format!("warning: {host} is not healthy now: {fault}"));
         }
     }
     ensure!(
         obstacles.is_empty(),
         "{}\nRepair each of these nodes, or leave it out with --skip HOST.",
-        obstacles.join("\n")
+        Vec::from_iter(obstacles.iter().map(plain)).join("\n")
     );
     Ok(())
-}
-
-/// A release that fails only after a while must not reach every node.
-async fn check_still_healthy(steps: &Steps<'_>, done: &[Node]) -> Result<()> {
-    let probe = async || {
-        let listed = match steps.listed().await {
-            Ok(listed) => listed,
-            Err(error) => return Ok(Some(format!("{error:#}"))),
-        };
-        let answers = steps.fleet.summaries(done.to_vec(), SURVEY).await;
-        Ok(answers.into_iter().find_map(
-            |Answer {
-                 node, daemon, error, ..
-             }| {
-                let fault = error
-                    .or_else(|| daemon.and_then(|now| health::fault(&now, &listed, &Baseline::of(&now))))?;
-                Some(format!("{}, which was done: {fault}", node.host))
-            },
-        ))
-    };
-    steps.poll("earlier nodes", "healthy", probe).await
 }

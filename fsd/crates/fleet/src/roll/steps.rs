@@ -12,14 +12,20 @@ use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use super::command;
-use super::health::{self, Baseline, HealthyPeriod};
+use super::health::{self, Baseline};
 use super::journal::{Journal, State};
 use super::options::{DrainOptions, Options};
 use crate::daemons::AskError;
 use crate::nodes::{Fleet, Node};
+use crate::settling::Settling;
+use crate::survey::Pace;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const SURVEY: Pace = Pace {
+    at_once: 256,
+    timeout: ANSWER_TIMEOUT,
+};
 /// The nodes of a batch share the ResourceManager's list for this long.
 const LIST_LIFE: Duration = Duration::from_secs(1);
 
@@ -35,7 +41,8 @@ pub(super) struct Steps<'a> {
 pub(super) type Pending = Option<String>;
 
 impl Steps<'_> {
-    pub async fn roll_node(&self, node: &Node) -> Result<()> {
+    /// Returns the node as it was once it was healthy again.
+    pub async fn roll_node(&self, node: &Node) -> Result<NodeSummary> {
         let host = &node.host;
         let before = answer(self.fleet.daemons.summary(host)).await;
         let begun = self.journal.borrow().state.begun.get(host).cloned().flatten();
@@ -61,7 +68,11 @@ impl Steps<'_> {
             state.emptied.remove(host);
             state.done.insert(host.clone());
         })?;
-        let hadoop = after.status.yarn.and_then(|yarn| yarn.hadoop_version);
+        let hadoop = after
+            .status
+            .yarn
+            .as_ref()
+            .and_then(|yarn| yarn.hadoop_version.as_ref());
         let hadoop = hadoop
             .map(|version| format!(" and Hadoop {version}"))
             .unwrap_or_default();
@@ -69,7 +80,7 @@ impl Steps<'_> {
             "{host}: done, with release {}{hadoop}",
             after.status.release
         ));
-        Ok(())
+        Ok(after)
     }
 
     async fn drain(&self, node: &Node, options: &DrainOptions, before: &Result<NodeSummary>) -> Result<()> {
@@ -122,9 +133,12 @@ impl Steps<'_> {
     }
 
     async fn wait_until_healthy(&self, host: &str, before: &Baseline) -> Result<NodeSummary> {
-        let (mut period, mut last) = (None::<HealthyPeriod>, NodeSummary::default());
+        let after_failure = Duration::from_millis(before.settle_ms).min(self.options.timeout / 2);
+        let settle = self.options.settle.max(after_failure);
+        let mut settling = Settling::default();
+        let mut last = NodeSummary::default();
         self.poll(host, "healthy", async || {
-            let earlier = period.take();
+            let mut so_far = std::mem::take(&mut settling);
             let looked = async {
                 anyhow::Ok((
                     answer(self.fleet.daemons.summary(host)).await?,
@@ -139,10 +153,12 @@ impl Steps<'_> {
             if let Some(fault) = health::fault(&last, &listed, before) {
                 return Ok(Some(fault));
             }
-            let earlier = earlier.filter(|period| period.is_continued_by(&last));
-            let period = period.insert(earlier.unwrap_or_else(|| HealthyPeriod::starting_with(&last)));
-            let is_over = period.is_long_enough(&last, self.options.settle);
-            Ok((!is_over).then(|| "it is up, and has yet to stay so with no restart".into()))
+            so_far.continue_with(&last);
+            settling = so_far;
+            let first = settling.settled(settle);
+            let is_over = first.is_some_and(|first| health::has_heard_node_manager_since(first, &last));
+            let settle = humantime::format_duration(settle);
+            Ok((!is_over).then(|| format!("it is up, and has yet to stay so for {settle} with no restart")))
         })
         .await?;
         Ok(last)
@@ -154,8 +170,6 @@ impl Steps<'_> {
                 Ok(report) if report.yarn_answered == Some(false) => {
                     Ok(Some("YARN has not confirmed it".into()))
                 }
-                // The first release has only the warning to say so.
-                Ok(report) if report.yarn_answered.is_none() => Ok(report.warning),
                 Ok(_) => Ok(None),
                 Err(error) => Ok(Some(format!("{error:#}"))),
             }
@@ -203,7 +217,7 @@ impl Steps<'_> {
         self.journal.borrow().state.drained.contains(host)
     }
 
-    fn record<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
+    pub fn record<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
         self.journal.borrow_mut().record(change)
     }
 }

@@ -5,28 +5,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use tokio::time::{Instant, sleep_until};
-use yarn_sysfs_client::wire::aux_services::AuxServiceState;
-use yarn_sysfs_client::wire::summary::{NodeSummary, UnappliedEdit};
+use tokio::time::{Instant, sleep};
+use yarn_sysfs_client::wire::aux_services::{AuxServiceState, UnappliedEdit};
+use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, by_cause};
 use crate::nodes::Fleet;
 use crate::overview::services;
-use crate::survey::{Answer, Limits, answered, silent};
+use crate::settling::{Settling, crash_between};
+use crate::survey::{Answer, Pace, answered, silent};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
-pub struct Rollout {
+pub struct ManifestProgress {
     /// Names the manifest that the nodes are compared with.
     pub manifest_id: Option<String>,
     pub services: BTreeMap<String, Vec<Group>>,
     pub applied: Vec<String>,
-    /// These three are by cause.
+    /// These are by cause.
     pub waiting: Vec<Group>,
     pub failed: Vec<Group>,
-    /// The first release does not say which manifest it has.
-    pub unknown: Vec<Group>,
     pub silent: Vec<Group>,
     /// Such as a field that the nodes do not know.
     pub warnings: Vec<Group>,
@@ -42,50 +41,59 @@ pub struct Wait {
     pub settle: Duration,
 }
 
-/// How often each run of a service had restarted when it was first seen, by host, name and version.
+/// What a wait has seen of one node.
 #[derive(Default)]
-struct Restarts(BTreeMap<(String, String, Option<String>), u64>);
+struct History {
+    /// From when the node had first applied the manifest.
+    applied: Option<NodeSummary>,
+    settling: Settling,
+}
 
 #[derive(Debug, PartialEq)]
 enum Progress {
     Applied,
     Waiting(String),
     Failed(String),
-    Unknown,
 }
 
-impl Rollout {
+impl ManifestProgress {
     /// Without a `manifest_id`, the nodes are compared with the manifest that any of them loaded last.
-    pub async fn of(fleet: &Fleet, limits: Limits, manifest_id: Option<String>) -> Result<Self> {
-        let nodes = fleet.summaries(fleet.nodes().await?, limits).await;
-        Ok(Self::new(fleet, nodes, manifest_id, &mut Restarts::default()))
+    pub async fn of(fleet: &Fleet, pace: Pace, manifest_id: Option<String>) -> Result<Self> {
+        let nodes = fleet.summaries(fleet.nodes().await?, pace).await;
+        Ok(Self::new(fleet, nodes, manifest_id, &mut BTreeMap::new()))
     }
 
     /// Asks again until no node is worth waiting for, one has failed, or the time is over.
     pub async fn wait(
         fleet: &Fleet,
-        limits: Limits,
+        pace: Pace,
         manifest_id: &str,
         wait: Wait,
         mut on_round: impl FnMut(&Self),
     ) -> Result<Self> {
-        let (nodes, deadline) = (fleet.nodes().await?, Instant::now() + wait.timeout);
-        let (mut failed_before, mut restarts, mut settled_at) = (Vec::new(), Restarts::default(), None);
+        let nodes = fleet.nodes().await?;
+        let deadline = Instant::now() + wait.timeout;
+        let mut histories = BTreeMap::new();
+        let mut failed_before = Vec::new();
         loop {
-            let answers = fleet.summaries(nodes.clone(), limits).await;
-            let now = Self::new(fleet, answers, Some(manifest_id.into()), &mut restarts);
+            let answers = fleet.summaries(nodes.clone(), pace).await;
+            let now = Self::new(fleet, answers, Some(manifest_id.into()), &mut histories);
             let failed: Vec<_> = now.failed.iter().flat_map(|group| group.hosts.clone()).collect();
             // Just after an edit, a service can still show the error of the version before.
             let has_failed = failed.iter().any(|host| failed_before.contains(host));
-            let is_up = now.waiting.is_empty() && now.silent.is_empty() && failed.is_empty();
-            settled_at = is_up.then(|| settled_at.unwrap_or(Instant::now() + wait.settle));
-            let end = settled_at.unwrap_or(deadline);
-            if has_failed || Instant::now() >= end {
+            let is_over = if now.applied.len() == nodes.len() {
+                histories
+                    .values()
+                    .all(|it| it.settling.settled(wait.settle).is_some())
+            } else {
+                has_failed || Instant::now() >= deadline
+            };
+            if is_over {
                 return Ok(now);
             }
             on_round(&now);
             failed_before = failed;
-            sleep_until(end.min(Instant::now() + POLL_INTERVAL)).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -97,7 +105,7 @@ impl Rollout {
         fleet: &Fleet,
         nodes: Vec<Answer<NodeSummary>>,
         manifest_id: Option<String>,
-        restarts: &mut Restarts,
+        histories: &mut BTreeMap<String, History>,
     ) -> Self {
         let manifest_id = manifest_id.or_else(|| {
             let with_id = answered(&nodes)
@@ -108,26 +116,25 @@ impl Rollout {
                 .manifest_id
                 .clone()
         });
-        let (mut applied, mut waiting, mut failed, mut unknown) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (host, summary) in answered(&nodes) {
-            match progress(summary, manifest_id.as_deref()) {
-                Progress::Applied => match restarts.find_new(host, summary) {
-                    Some(name) => failed.push((host, format!("{name} started, and then failed"))),
-                    None => applied.push(host.to_owned()),
-                },
-                Progress::Waiting(why) => waiting.push((host, why)),
-                Progress::Failed(why) => failed.push((host, why)),
-                Progress::Unknown => unknown.push((
-                    host,
-                    format!(
-                        "release {} does not say which manifest it has",
-                        summary.status.release
-                    ),
-                )),
+        let (mut applied, mut waiting, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for answer in &nodes {
+            let host = answer.node.host.as_str();
+            let history = histories.entry(host.into()).or_default();
+            let found = answer
+                .daemon
+                .as_ref()
+                .map(|now| history.progress(now, manifest_id.as_deref()));
+            if found != Some(Progress::Applied) {
+                history.settling.interrupt();
+            }
+            match found {
+                Some(Progress::Applied) => applied.push(host.to_owned()),
+                Some(Progress::Waiting(why)) => waiting.push((host, why)),
+                Some(Progress::Failed(why)) => failed.push((host, why)),
+                None => {}
             }
         }
-        let [waiting, failed, unknown] = [waiting, failed, unknown].map(by_cause);
+        let [waiting, failed] = [waiting, failed].map(by_cause);
         let mut unmatched = if applied.len() == nodes.len() {
             unmatched(&nodes)
         } else {
@@ -155,21 +162,26 @@ impl Rollout {
             applied,
             waiting,
             failed,
-            unknown,
             silent: silent(&nodes),
             nodes,
         }
     }
 }
 
-impl Restarts {
-    /// A service that has restarted since it was first seen.
-    fn find_new<'a>(&mut self, host: &str, summary: &'a NodeSummary) -> Option<&'a str> {
-        let found = summary.status.aux_services.services.iter().find(|service| {
-            let key = (host.to_owned(), service.name.clone(), service.version.clone());
-            service.restarts > *self.0.entry(key).or_insert(service.restarts)
-        });
-        found.map(|service| &*service.name)
+impl History {
+    fn progress(&mut self, now: &NodeSummary, manifest_id: Option<&str>) -> Progress {
+        let found = progress(now, manifest_id);
+        if found != Progress::Applied {
+            return found;
+        }
+        let first = self.applied.get_or_insert_with(|| now.clone());
+        if let Some(crash) = crash_between(first, now) {
+            Progress::Failed(crash)
+        } else if self.settling.continue_with(now) {
+            Progress::Applied
+        } else {
+            Progress::Waiting("one of its processes has just been replaced".into())
+        }
     }
 }
 
@@ -188,9 +200,7 @@ fn unmatched(nodes: &[Answer<NodeSummary>]) -> Vec<String> {
 
 fn progress(summary: &NodeSummary, manifest_id: Option<&str>) -> Progress {
     let aux = &summary.status.aux_services;
-    let Some(wanted) = &summary.wanted_versions else {
-        return Progress::Unknown;
-    };
+    let wanted = &summary.wanted_versions;
     let manifest_error = aux
         .manifest
         .error
