@@ -10,7 +10,7 @@ use crate::ids::ParseError;
 use crate::names::{AddressName, AppId};
 
 /// One entry of `addresses.json`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Address {
     pub name: AddressName,

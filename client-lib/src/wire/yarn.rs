@@ -55,4 +55,19 @@ pub struct ClusterStatus {
     /// Why they are not those of the token file.
     pub key_error: Option<String>,
     pub peers: Vec<SourceStatus>,
+    /// The applications whose views here may be out of date.
+    pub stale_apps: Vec<StaleApp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct StaleApp {
+    pub app: String,
+    /// Milliseconds since the epoch, as in the view's `sync.json`.
+    pub since: u64,
+    /// The hosts whose daemons this one waits for.
+    pub waiting_for: Vec<String>,
+    /// One line, which names those hosts and what is wrong with each.
+    pub cause: String,
 }

@@ -2,8 +2,10 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 /// Ends the name of a file that is still being written.
 pub const DRAFT_SUFFIX: char = '~';
@@ -13,6 +15,80 @@ pub fn replace(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
     let mut draft = Draft::create(path, mode)?;
     draft.file().write_all(bytes)?;
     draft.commit().map(|_file| ())
+}
+
+/// Replaces a file that a user named, in a directory that is not ours. It blocks.
+///
+/// It follows links, keeps the owner, group and mode, and touches no other file. A new file gets
+/// `mode`, less the umask.
+pub fn rewrite(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
+    Rewrite::new(path, mode, bytes)?.commit()
+}
+
+/// [`rewrite`] in two steps, so that the new content can be checked first. Dropping it changes nothing.
+#[must_use]
+pub struct Rewrite {
+    target: PathBuf,
+    draft: NamedTempFile,
+}
+
+impl Rewrite {
+    pub fn new(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<Self> {
+        let target = follow_links(path)?;
+        let old = match fs::metadata(&target) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            found => Some(found?),
+        };
+        // Until it has the old file's owner, the draft is private.
+        let mode = if old.is_some() { 0o600 } else { mode };
+        // Some programs tell a file's format by the end of its name.
+        let extension = target.extension().map(|it| format!(".{}", it.display()));
+        let mut draft = tempfile::Builder::new()
+            .suffix(&extension.unwrap_or_default())
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(directory_of(&target))?;
+        if let Some(old) = old {
+            fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        Ok(Self { target, draft })
+    }
+
+    /// Where the new content is until it is committed.
+    pub fn path(&self) -> &Path {
+        self.draft.path()
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        self.draft.persist(&self.target)?;
+        sync_parent(&self.target)
+    }
+
+    /// Fails with `AlreadyExists` instead of replacing a file.
+    pub fn commit_new(self) -> io::Result<()> {
+        self.draft.persist_noclobber(&self.target)?;
+        sync_parent(&self.target)
+    }
+}
+
+/// Unlike `canonicalize`, it also follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        if !path.is_symlink() {
+            return Ok(path);
+        }
+        path = directory_of(&path).join(fs::read_link(&path)?);
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
+}
+
+fn directory_of(path: &Path) -> &Path {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
 }
 
 /// The next content of a file, written beside it. Unless it is committed or kept, it is removed.
@@ -105,8 +181,7 @@ pub fn draft_path(target: &Path) -> PathBuf {
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+    File::open(directory_of(path))?.sync_all()
 }
 
 #[cfg(test)]
@@ -126,6 +201,25 @@ mod tests {
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
+
+    #[test]
+    fn a_rewrite_follows_links_and_keeps_the_mode() {
+        let dir = tempfile::tempdir().unwrap();
+        let (link, file) = (dir.path().join("link"), dir.path().join("file"));
+        std::os::unix::fs::symlink("file", &link).unwrap();
+        rewrite(&link, 0o600, b"first").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
+        rewrite(&link, 0o600, b"second").unwrap();
+        assert!(
+            Rewrite::new(&link, 0o600, b"third")
+                .unwrap()
+                .commit_new()
+                .is_err()
+        );
+        assert_eq!(fs::read(&file).unwrap(), b"second");
+        assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o640);
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
     }
 
     #[test]

@@ -57,7 +57,8 @@ pub fn builder(timeout: Duration) -> ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT.min(timeout))
         .timeout(timeout)
-        .user_agent(concat!("yarn-sysfs/", env!("CARGO_PKG_VERSION")))
+        // Behind single sign-on, Hadoop offers Kerberos only to agents such as curl, and sends others to a login page.
+        .user_agent(concat!("yarn-sysfs/", env!("CARGO_PKG_VERSION"), " (like curl)"))
 }
 
 #[allow(

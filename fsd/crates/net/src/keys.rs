@@ -3,8 +3,8 @@
 //! It holds several keys during a rotation. Fields that this release does not know are kept.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -13,7 +13,7 @@ use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use yarn_sysfs_base::atomic_file::sync_parent;
+use yarn_sysfs_base::atomic_file::Rewrite;
 
 const FORMAT_VERSION: u32 = 1;
 const SECRET_BYTES: usize = 32;
@@ -154,13 +154,12 @@ impl Keys {
     pub fn create(path: &Path) -> Result<Self, KeyFileError> {
         let create = || {
             let keys = Self::generate().map_err(io::Error::other)?;
-            keys.write_beside(path)?
-                .persist_noclobber(path)
-                .map_err(|failure| match failure.error.kind() {
+            keys.draft(path)?
+                .commit_new()
+                .map_err(|error| match error.kind() {
                     io::ErrorKind::AlreadyExists => io::Error::other("it exists; `token rotate` adds a key"),
-                    _ => failure.error,
+                    _ => error,
                 })?;
-            sync_parent(path)?;
             Ok(keys)
         };
         create().map_err(blame(path))
@@ -174,22 +173,14 @@ impl Keys {
         let mut keys = Self::load(path)?;
         let update = || {
             change(&mut keys).map_err(io::Error::other)?;
-            let target = path.canonicalize()?;
-            let (old, new) = (target.metadata()?, keys.write_beside(&target)?);
-            fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-            new.as_file().set_permissions(old.permissions())?;
-            new.persist(&target)?;
-            sync_parent(&target)
+            keys.draft(path)?.commit()
         };
         update().map_err(blame(path))?;
         Ok(keys)
     }
 
-    fn write_beside(&self, path: &Path) -> io::Result<tempfile::NamedTempFile> {
-        let mut file = tempfile::NamedTempFile::new_in(directory_of(path))?;
-        writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
-        file.as_file().sync_all()?;
-        Ok(file)
+    fn draft(&self, path: &Path) -> io::Result<Rewrite> {
+        Rewrite::new(path, 0o600, &yarn_sysfs_base::json(self))
     }
 }
 
@@ -198,10 +189,4 @@ fn blame(path: &Path) -> impl Fn(io::Error) -> KeyFileError {
         path: path.into(),
         cause: error.to_string(),
     }
-}
-
-fn directory_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
 }

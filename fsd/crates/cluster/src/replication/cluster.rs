@@ -139,6 +139,7 @@ impl Cluster {
             key_ids: keys.ids(),
             key_error,
             peers: member.peers.status(),
+            stale_apps: Vec::new(),
         })
     }
 }
