@@ -20,6 +20,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The state disk of {{ $labels.instance }} takes no writes"
+      - alert: YarnSysfsViewsStale
+        expr: yarn_sysfs_stale_views > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Views on {{ $labels.instance }} are out of date{{ with $labels.waiting_for }}, and wait for {{ . }}{{ end }}"
       - alert: YarnSysfsServiceEditFailed
         expr: yarn_sysfs_service_error == 1 and yarn_sysfs_service_up == 1
         for: 2m

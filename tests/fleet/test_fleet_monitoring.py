@@ -22,6 +22,7 @@ CASES = {
     "Down": (5, {"up{}": "1 0x9"}, {"up{}": "1x3 0 0 1"}),
     "ServiceDown": (5, {f"service_up{{{SERVICE}}}": "0x9"}, {f"service_up{{{SERVICE}}}": "1x4 0 1"}),
     "StateDiskFailing": (5, {"state_disk_up{}": "1 0x9"}, {"state_disk_up{}": "1x9"}),
+    "ViewsStale": (5, {'stale_views{waiting_for="n2"}': "0 3x9"}, {'stale_views{waiting_for="n2"}': "0x4 3"}),
     "ServiceEditFailed": (
         5,
         {f"service_error{{{SERVICE}}}": "1x9", f"service_up{{{SERVICE}}}": "1x9"},

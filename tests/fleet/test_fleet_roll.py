@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -63,9 +64,10 @@ def test_it_halts_at_a_failure_and_goes_on_from_there(fleet):
 
 
 def test_the_state_of_every_release_is_resumed(fleet):
-    a, b, c = (fleet.add() for _ in range(3))
+    a, b, c = fleet.add(), fleet.add(released_binary()), fleet.add()
     for sample in (ROOT / "tests/samples").glob("roll-*.json"):
         b.daemon.cli("drain")
+        run(BIN, "--dir", b.daemon.dir, "upgrade")
         shutil.copy(sample, fleet.scratch / "roll.json")
         fleet.cli("roll", "--resume", *noting(fleet))
     assert (ran(fleet), drained(fleet)) == ([b.host, c.host], [])
@@ -211,6 +213,43 @@ def test_a_crash_on_a_node_that_was_done_halts_the_roll_though_it_is_healthy_aga
         said = fleet.cli("roll", "--resume", "--timeout", "8s", *noting(fleet)).stdout
         assert ran(fleet) == [a.host, b.host, a.host, *rest]
         assert re.search(f"{a.host}: .* has yet to stay so for [1-9]", said)
+
+
+@pytest.mark.parametrize("when", ["during the roll", "during a halt", "after the roll"])
+def test_a_drain_for_repair_outlasts_a_roll_that_once_drained_the_node(fleet, when):
+    _, node = fleet.add(), fleet.add()
+    if when == "during the roll":
+        with held_at(fleet, node, "--drain") as roll:
+            node.daemon.cli("drain")
+        assert roll.returncode == 0, roll.said
+    else:
+        fleet.cli("roll", "--drain", "--", "test", "{host}", "!=", node.host, check=False)
+        if when == "after the roll":
+            fleet.cli("roll", "--resume", "--skip", node.host, "--", "true")
+        assert drained(fleet) == [node.host]
+        node.daemon.cli("undrain")
+        node.daemon.cli("drain")
+        assert "so it stays drained" in fleet.cli("roll", "--drain", "--resume", "--", "true").stdout
+    assert drained(fleet) == [node.host]
+
+
+def test_hosts_that_have_left_the_cluster_hold_up_nothing(fleet):
+    a, leaving, c = (fleet.add() for _ in range(3))
+    fleet.rm.register("127.0.1.97", state="SHUTDOWN")
+    recent = fleet.rm.register("127.0.1.98", state="LOST", lastHealthUpdate=int(time.time() * 1000))
+    report = fleet.report("status", code=1)
+    assert (report["departed"], report["silent"][0]["hosts"]) == (["127.0.1.97"], ["127.0.1.98"])
+    report = fleet.report("aux list", "--manifest", fleet.manifest, "--wait", "60s")
+    assert report["departed"] == ["127.0.1.97", "127.0.1.98"] and len(report["applied"]) == 3
+    recent["lastHealthUpdate"] -= 3_700_000
+    assert "Departed 127.0.1.97, 127.0.1.98\n" in fleet.cli("status").stdout
+    fleet.report("status", "--only", f"{a.host},127.0.1.97", code=1)
+
+    with held_at(fleet, a) as roll:
+        leaving.daemon.stop()
+        leaving.listed["state"] = "SHUTDOWN"
+    assert roll.returncode == 0 and ran(fleet) == [a.host, c.host], roll.said
+    fleet.report("status", "--skip", f"{a.host},{c.host}", code=1)
 
 
 def test_an_upgrade_on_a_node_that_was_done_is_no_crash(fleet):

@@ -10,6 +10,8 @@ pub mod members;
 pub mod summary;
 pub mod yarn;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, AppId};
@@ -168,6 +170,23 @@ impl Status {
         self.yarn.iter().flat_map(|yarn| &yarn.sources).chain(peers)
     }
 
+    /// The applications whose views on this node may be out of date.
+    pub fn stale_apps(&self) -> &[yarn::StaleApp] {
+        self.cluster.as_ref().map_or(&[], |cluster| &cluster.stale_apps)
+    }
+
+    /// A line for each cause, since one node that is away can hold up many applications.
+    fn describe_stale_apps(&self) -> impl Iterator<Item = String> {
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        for stale in self.stale_apps() {
+            by_cause.entry(&stale.cause).or_default().push(&stale.app);
+        }
+        by_cause.into_iter().map(|(cause, apps)| match apps.len() - 1 {
+            0 => format!("the view of {} is stale: {cause}", apps[0]),
+            more => format!("the views of {} and {more} more are stale: {cause}", apps[0]),
+        })
+    }
+
     /// [`Status::problems`], and the errors of every other part, each with its subject.
     pub fn troubles(&self) -> Vec<String> {
         let aux = &self.aux_services;
@@ -192,6 +211,11 @@ impl Status {
             .map(|source| (source.name.as_str(), source.error.as_ref()));
         let errors = errors.into_iter().chain(services).chain(sources);
         let described = errors.filter_map(|(subject, error)| Some(format!("{subject}: {}", error?)));
-        self.problems.iter().cloned().chain(described).collect()
+        self.problems
+            .iter()
+            .cloned()
+            .chain(described)
+            .chain(self.describe_stale_apps())
+            .collect()
     }
 }

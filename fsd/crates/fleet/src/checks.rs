@@ -9,13 +9,15 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, cause_of};
 use crate::nodes::Fleet;
-use crate::survey::{Answer, Pace, answered, silent, survey};
+use crate::survey::{Answer, DEPARTURE_GRACE, Pace, answered, silent, survey};
 
 #[derive(Serialize)]
 pub struct Findings {
     /// The worst come last.
     pub checks: Vec<SharedCheck>,
     pub silent: Vec<Group>,
+    /// The hosts that have left the cluster. They are not among `nodes`.
+    pub departed: Vec<String>,
     pub nodes: Vec<Answer<CheckList>>,
 }
 
@@ -36,6 +38,7 @@ impl Findings {
             })
         };
         let mut nodes = survey(fleet.nodes().await?, pace, ask).await;
+        let departed = fleet.take_departed(&mut nodes, DEPARTURE_GRACE);
         for Answer { node, daemon, .. } in &mut nodes {
             if let Some((list, problem)) = daemon.as_mut().zip(node.yarn_problem()) {
                 let verdict = if node.is_down() {
@@ -50,6 +53,7 @@ impl Findings {
         Ok(Self {
             checks: shared(&nodes),
             silent: silent(&nodes),
+            departed,
             nodes,
         })
     }

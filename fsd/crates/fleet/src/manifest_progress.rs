@@ -31,6 +31,8 @@ pub struct ManifestProgress {
     pub warnings: Vec<Group>,
     /// The staged hosts and shares that choose no node. It is empty until the whole cluster has applied the manifest.
     pub unmatched: Vec<String>,
+    /// The hosts that have left the cluster. They are not among `nodes`.
+    pub departed: Vec<String>,
     pub nodes: Vec<Answer<NodeSummary>>,
 }
 
@@ -71,13 +73,17 @@ impl ManifestProgress {
         wait: Wait,
         mut on_round: impl FnMut(&Self),
     ) -> Result<Self> {
-        let nodes = fleet.nodes().await?;
+        let mut nodes = fleet.nodes().await?;
+        let mut departed = Vec::new();
         let deadline = Instant::now() + wait.timeout;
         let mut histories = BTreeMap::new();
         let mut failed_before = Vec::new();
         loop {
             let answers = fleet.summaries(nodes.clone(), pace).await;
-            let now = Self::new(fleet, answers, Some(manifest_id.into()), &mut histories);
+            let mut now = Self::new(fleet, answers, Some(manifest_id.into()), &mut histories);
+            // Asking them again would make each round last until its deadline.
+            nodes.retain(|node| !now.departed.contains(&node.host));
+            departed.append(&mut now.departed);
             let failed: Vec<_> = now.failed.iter().flat_map(|group| group.hosts.clone()).collect();
             // Just after an edit, a service can still show the error of the version before.
             let has_failed = failed.iter().any(|host| failed_before.contains(host));
@@ -89,7 +95,7 @@ impl ManifestProgress {
                 has_failed || Instant::now() >= deadline
             };
             if is_over {
-                return Ok(now);
+                return Ok(Self { departed, ..now });
             }
             on_round(&now);
             failed_before = failed;
@@ -103,10 +109,13 @@ impl ManifestProgress {
 
     fn new(
         fleet: &Fleet,
-        nodes: Vec<Answer<NodeSummary>>,
+        mut nodes: Vec<Answer<NodeSummary>>,
         manifest_id: Option<String>,
         histories: &mut BTreeMap<String, History>,
     ) -> Self {
+        // Even one that has only just gone runs no job, and reads the manifest if it comes back.
+        let departed = fleet.take_departed(&mut nodes, Duration::ZERO);
+        histories.retain(|host, _| !departed.contains(host));
         let manifest_id = manifest_id.or_else(|| {
             let with_id = answered(&nodes)
                 .map(|(_, summary)| summary)
@@ -163,6 +172,7 @@ impl ManifestProgress {
             waiting,
             failed,
             silent: silent(&nodes),
+            departed,
             nodes,
         }
     }

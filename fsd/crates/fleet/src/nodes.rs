@@ -53,6 +53,11 @@ impl Node {
         )
     }
 
+    /// Whether YARN has given its NodeManager up.
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(&*self.yarn_state, "LOST" | "SHUTDOWN" | "DECOMMISSIONED")
+    }
+
     /// YARN's word on a node that is not running.
     pub(crate) fn yarn_problem(&self) -> Option<String> {
         let report = self

@@ -9,7 +9,7 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::groups::{Group, by_cause, by_value, version_key};
 use crate::nodes::Fleet;
-use crate::survey::{Answer, Pace, answered, silent};
+use crate::survey::{Answer, DEPARTURE_GRACE, Pace, answered, silent};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -25,12 +25,15 @@ pub struct Overview {
     pub problems: Vec<Group>,
     /// The nodes that gave no usable answer, by cause.
     pub silent: Vec<Group>,
+    /// The hosts that have left the cluster. They are not among `nodes`.
+    pub departed: Vec<String>,
     pub nodes: Vec<Answer<NodeSummary>>,
 }
 
 impl Overview {
     pub async fn of(fleet: &Fleet, pace: Pace) -> Result<Self> {
-        let nodes = fleet.summaries(fleet.nodes().await?, pace).await;
+        let mut nodes = fleet.summaries(fleet.nodes().await?, pace).await;
+        let departed = fleet.take_departed(&mut nodes, DEPARTURE_GRACE);
         let releases = lowest_first(answered(&nodes).map(|(host, it)| (host, it.status.release.clone())));
         let hadoop_versions = lowest_first(nodes.iter().filter_map(|Answer { node, daemon, .. }| {
             let heard = || daemon.as_ref()?.status.yarn.as_ref()?.hadoop_version.clone();
@@ -54,6 +57,7 @@ impl Overview {
                 .collect(),
             problems: by_cause(of_yarn.chain(of_daemons)),
             silent: silent(&nodes),
+            departed,
             nodes,
         })
     }
@@ -73,7 +77,7 @@ impl Overview {
 fn serves_jobs(summary: &NodeSummary) -> bool {
     // The ResourceManager lists a NodeManager that died as running for ten minutes.
     let node_manager_answers = summary.node_manager().is_none_or(|source| source.error.is_none());
-    node_manager_answers && summary.failures().is_empty()
+    node_manager_answers && summary.status.stale_apps().is_empty() && summary.failures().is_empty()
 }
 
 pub(crate) fn services(nodes: &[Answer<NodeSummary>]) -> BTreeMap<String, Vec<Group>> {

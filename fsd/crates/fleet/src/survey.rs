@@ -6,11 +6,15 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
+use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::daemons::AskError;
 use crate::groups::{Group, by_cause};
 use crate::nodes::{Fleet, Node};
+
+/// For this long, a host that has gone counts as a fault in the reports on the cluster's health.
+pub(crate) const DEPARTURE_GRACE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy)]
 pub struct Pace {
@@ -28,6 +32,12 @@ pub struct Answer<T> {
     pub error: Option<String>,
     #[serde(skip)]
     pub(crate) refuses_token: bool,
+}
+
+impl<T> Answer<T> {
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.daemon.is_none() && !self.refuses_token
+    }
 }
 
 pub(crate) fn answered<T>(nodes: &[Answer<T>]) -> impl Iterator<Item = (&str, &T)> {
@@ -100,6 +110,21 @@ async fn ask_in_waves<T>(
 }
 
 impl Fleet {
+    /// Takes out the hosts that have left the cluster, and returns their names. The ResourceManager lists
+    /// those for good, just as it does a machine that has died. So one that it heard from within `grace` stays.
+    pub(crate) fn take_departed<T>(&self, answers: &mut Vec<Answer<T>>, grace: Duration) -> Vec<String> {
+        let has_departed = |answer: &Answer<T>| {
+            let silence = now_ms().saturating_sub(answer.node.health_checked_at.unwrap_or(0));
+            answer.node.has_ended() && answer.is_unreachable() && Duration::from_millis(silence) >= grace
+        };
+        // A report on no node must not pass.
+        if !self.selection.only.is_empty() || answers.iter().all(has_departed) {
+            return Vec::new();
+        }
+        let departed = answers.extract_if(.., |answer| has_departed(answer));
+        departed.map(|answer| answer.node.host).collect()
+    }
+
     pub(crate) async fn summaries(&self, nodes: Vec<Node>, pace: Pace) -> Vec<Answer<NodeSummary>> {
         survey(nodes, pace, async |host| self.daemons.summary(host).await).await
     }

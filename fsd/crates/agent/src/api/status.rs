@@ -1,5 +1,6 @@
 //! The routes that describe the node.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -76,15 +77,14 @@ async fn get_flags(
 }
 
 pub fn status_for(daemon: &Daemon, caller: Caller) -> Status {
-    let (apps, containers) = (
-        apps::visible(daemon, caller),
-        daemon.containers.visible_to(caller),
-    );
-    Status {
-        apps,
-        containers,
-        ..without_lists(daemon, caller)
+    let mut status = without_lists(daemon, caller);
+    status.apps = apps::visible(daemon, caller);
+    status.containers = daemon.containers.visible_to(caller);
+    if let Some(cluster) = status.cluster.as_mut().filter(|_| !caller.is_admin) {
+        let visible: BTreeSet<_> = status.apps.iter().map(|app| app.id.as_str()).collect();
+        cluster.stale_apps.retain(|stale| visible.contains(&*stale.app));
     }
+    status
 }
 
 fn without_lists(daemon: &Daemon, caller: Caller) -> Status {

@@ -1,5 +1,6 @@
 //! The metrics that are read off the daemon's status, at the time of the scrape.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use prometheus_client::collector::Collector;
@@ -63,6 +64,7 @@ impl Collector for Snapshot {
         let mut out = Output(encoder);
         self.node(&mut out)?;
         self.sources(&mut out)?;
+        self.stale_views(&mut out)?;
         self.services(&mut out)?;
         self.containers(&mut out)
     }
@@ -149,6 +151,26 @@ impl Snapshot {
         )?;
         let requests = sources().map(|(labels, source)| (labels, source.requests as f64));
         out.family("source_requests", Counter, "Requests sent.", requests)
+    }
+
+    fn stale_views(&self, out: &mut Output) -> fmt::Result {
+        // The series without a host is always there, so that 0 differs from no data.
+        let mut by_host = BTreeMap::from([("", 0.0)]);
+        for stale in self.status.stale_apps() {
+            let hosts = stale.waiting_for.iter().map(String::as_str);
+            for host in hosts.chain(stale.waiting_for.is_empty().then_some("")) {
+                *by_host.entry(host).or_default() += 1.0;
+            }
+        }
+        let counts = by_host
+            .into_iter()
+            .map(|(host, count)| (vec![("waiting_for", host.into())], count));
+        out.family(
+            "stale_views",
+            Gauge,
+            "Views that may be out of date, by the node that they wait for.",
+            counts,
+        )
     }
 
     fn services(&self, out: &mut Output) -> fmt::Result {

@@ -32,7 +32,7 @@ pub enum Command {
 pub enum Cluster {
     /// Show the releases, services, drains and problems of all nodes
     ///
-    /// Exits 1 if a node is silent, or lacks its NodeManager, its tree, its state disk or a service that jobs need.
+    /// Exits 1 if a node is silent or has stale views, or lacks its NodeManager, its tree, its state disk or a service that jobs need.
     #[command(
         after_help = "Example:\n  yarn-sysfs cluster status --hadoop-conf /etc/hadoop/conf --token-file token"
     )]

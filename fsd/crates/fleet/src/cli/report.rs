@@ -24,7 +24,8 @@ pub fn overview(overview: &Overview) -> String {
     if !overview.draining.is_empty() {
         text += &line("Draining", nodes(&overview.draining, total));
     }
-    text + &causes("PROBLEM", &overview.problems, total)
+    text + &departed(&overview.departed)
+        + &causes("PROBLEM", &overview.problems, total)
         + &silent(&overview.silent)
         + &services(&overview.services, total)
 }
@@ -39,7 +40,7 @@ pub fn findings(findings: &Findings) -> String {
             ..check.clone()
         })
     });
-    lines.collect::<String>() + &silent(&findings.silent)
+    lines.collect::<String>() + &departed(&findings.departed) + &silent(&findings.silent)
 }
 
 pub fn progress(progress: &ManifestProgress) -> String {
@@ -48,6 +49,7 @@ pub fn progress(progress: &ManifestProgress) -> String {
     [
         line("Manifest", cell(progress.manifest_id.as_ref())),
         line("Applied", nodes(&progress.applied, total)),
+        departed(&progress.departed),
         causes("Waiting", &progress.waiting, total),
         causes("Warning", &progress.warnings, total),
         causes("FAILED", &progress.failed, total),
@@ -102,6 +104,13 @@ fn causes(label: &str, groups: &[Group], total: usize) -> String {
         .iter()
         .map(|group| line(label, format!("{}: {}", nodes(&group.hosts, total), cause(group))))
         .collect()
+}
+
+fn departed(hosts: &[String]) -> String {
+    if hosts.is_empty() {
+        return String::new();
+    }
+    line("Departed", first_few(hosts))
 }
 
 fn silent(groups: &[Group]) -> String {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_base::{atomic_file, json};
+use yarn_sysfs_base::{atomic_file, dirs, json};
 use yarn_sysfs_client::text;
+use yarn_sysfs_client::wire::drain::DrainReport;
 use yarn_sysfs_net::http::parse_json;
 use yarn_sysfs_store::Extra;
 
@@ -27,7 +28,7 @@ pub(super) struct State {
     /// Begun and not done. The command may have run there, and may have broken what the baseline has.
     /// A node that did not answer has none.
     pub begun: BTreeMap<String, Option<Baseline>>,
-    /// By this roll, which must undrain them. A node that somebody else drained is not here, and stays drained.
+    /// Those of `begun` that this roll has drained.
     pub drained: BTreeSet<String>,
     /// Those of `begun` whose drain had ended, so that the command could run.
     pub emptied: BTreeSet<String>,
@@ -43,6 +44,8 @@ impl State {
 
 pub(super) struct Journal {
     pub state: State,
+    /// Names the rolls that use this file, as the owner of the drains that they start.
+    pub owner: String,
     path: PathBuf,
     /// A dry run takes none, and writes nothing.
     _lock: Option<File>,
@@ -60,6 +63,8 @@ impl Journal {
             .transpose()
             .with_context(named)?;
         let mut state = read(path).with_context(named)?;
+        // Release 0.2.0 kept them when a roll ended. Somebody else may have drained them since.
+        state.drained.retain(|host| state.begun.contains_key(host));
         match options.if_unfinished {
             IfUnfinished::Restart => {
                 state.done.clear();
@@ -76,8 +81,11 @@ impl Journal {
             _ => {}
         }
         (state.format, state.command) = (FORMAT, options.command.clone());
+        let machine = rustix::system::uname();
+        let machine = machine.nodename().to_string_lossy();
         Ok(Self {
             state,
+            owner: format!("cluster roll {machine}:{}", dirs::absolute(path).display()),
             path: path.clone(),
             _lock: lock,
         })
@@ -89,13 +97,20 @@ impl Journal {
             .with_context(|| format!("cannot write the roll's state {}", self.path.display()))
     }
 
-    /// Forgets the roll, but not a node that it drained and was then told to leave out.
-    pub fn finish(&mut self) -> Result<()> {
-        self.record(|state| (state.done, state.begun, state.emptied) = Default::default())?;
-        if self.state.drained.is_empty() {
-            fs::remove_file(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))?;
+    /// Whether the roll may end this drain.
+    pub fn owns(&self, host: &str, drain: &DrainReport) -> bool {
+        match &drain.owner {
+            Some(owner) => *owner == self.owner,
+            // The drain has ended, or release 0.2.0 began it.
+            None => self.state.drained.contains(host),
         }
-        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.with_context(|| format!("cannot remove {}", self.path.display())),
+        }
     }
 }
 

@@ -86,8 +86,9 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         say,
         ..
     } = steps;
-    let nodes = fleet.nodes().await?;
-    let total = nodes.len();
+    let nodes = steps.without_departed(fleet.nodes().await?).await?;
+    ensure!(!nodes.is_empty(), "every node has left the cluster");
+    let mut total = nodes.len();
     let (done, to_do): (Vec<_>, Vec<_>) = nodes
         .into_iter()
         .partition(|node| journal.borrow().state.done.contains(&node.host));
@@ -141,6 +142,12 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
     }
     for (number, batch) in batches.iter().enumerate() {
         done_nodes::check(steps, &mut done).await?;
+        let planned = batch.len();
+        let batch = &steps.without_departed(batch.clone()).await?;
+        total -= planned - batch.len();
+        if batch.is_empty() {
+            continue;
+        }
         say(format!(
             "[{} of {total} done] {}",
             done.len(),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use yarn_sysfs_client::wire::NodeState;
@@ -58,13 +58,10 @@ impl Steps<'_> {
         let after = self
             .wait_until_healthy(host, &baseline.unwrap_or_default())
             .await?;
-        if self.is_ours_to_undrain(host) {
-            self.undrain(host).await?;
-        } else if after.status.node.state == NodeState::Draining {
-            (self.say)(format!("{host}: this roll did not drain it, so it stays drained"));
-        }
+        self.undrain_if_ours(host).await?;
         self.record(|state| {
             state.begun.remove(host);
+            state.drained.remove(host);
             state.emptied.remove(host);
             state.done.insert(host.clone());
         })?;
@@ -105,14 +102,23 @@ impl Steps<'_> {
         let request = DrainRequest {
             timeout_seconds: options.deadline.map(|it| it.as_secs()),
             force: options.force,
-            owner: None,
+            owner: Some(self.journal.borrow().owner.clone()),
         };
-        if let Err(error) = answer(daemons.drain(host, &request)).await {
-            if is_new && error.downcast_ref().is_some_and(AskError::is_refusal_of_token) {
-                self.record(|state| state.drained.remove(host))?;
+        let started = answer(daemons.drain(host, &request)).await;
+        let is_ours = match &started {
+            Ok(report) => Some(self.journal.borrow().owns(host, report)),
+            Err(error) if is_new && error.downcast_ref().is_some_and(AskError::is_refusal_of_token) => {
+                Some(false)
             }
-            return Err(error.context("cannot drain it"));
-        }
+            // The request may have arrived all the same.
+            Err(_) => None,
+        };
+        self.record(|state| match is_ours {
+            Some(true) => state.drained.insert(host.clone()),
+            Some(false) => state.drained.remove(host),
+            None => false,
+        })?;
+        started.context("cannot drain it")?;
         self.poll(host, "empty", async || {
             match answer(daemons.drain_report(host)).await {
                 Ok(report) if !report.draining => bail!("somebody ended its drain"),
@@ -164,18 +170,46 @@ impl Steps<'_> {
         Ok(last)
     }
 
-    async fn undrain(&self, host: &str) -> Result<()> {
-        self.poll(host, "undrained", async || {
-            match answer(self.fleet.daemons.undrain(host)).await {
-                Ok(report) if report.yarn_answered == Some(false) => {
-                    Ok(Some("YARN has not confirmed it".into()))
-                }
-                Ok(_) => Ok(None),
-                Err(error) => Ok(Some(format!("{error:#}"))),
+    async fn undrain_if_ours(&self, host: &str) -> Result<()> {
+        let daemons = &self.fleet.daemons;
+        // Each attempt looks again, since somebody may take the drain over at any time.
+        let mut is_undone = false;
+        let mut attempt = async || {
+            let drain = answer(daemons.drain_report(host)).await?;
+            let is_ours = self.journal.borrow().owns(host, &drain) || (is_undone && !drain.draining);
+            if is_ours {
+                is_undone = true;
+                let is_confirmed = answer(daemons.undrain(host)).await?.yarn_answered != Some(false);
+                ensure!(is_confirmed, "YARN has not confirmed it");
+            } else if drain.draining {
+                (self.say)(format!("{host}: this roll did not drain it, so it stays drained"));
             }
+            Ok(())
+        };
+        self.poll(host, "undrained", async || {
+            Ok(attempt().await.err().map(|error| format!("{error:#}")))
         })
-        .await?;
-        self.record(|state| state.drained.remove(host))
+        .await
+    }
+
+    /// Leaves out, and names, those that have left the cluster. The roll may itself have broken one that it has begun.
+    pub async fn without_departed(&self, mut nodes: Vec<Node>) -> Result<Vec<Node>> {
+        let listed = self.listed().await?;
+        let may_have_left = |node: &&Node| {
+            let mut entries = listed.iter().filter(|it| it.host == node.host);
+            entries.all(Node::has_ended) && !self.journal.borrow().state.begun.contains_key(&node.host)
+        };
+        let doubtful = nodes.iter().filter(may_have_left).cloned().collect();
+        for answer in self.fleet.summaries(doubtful, SURVEY).await {
+            if self.fleet.selection.only.is_empty() && answer.is_unreachable() {
+                let host = &answer.node.host;
+                (self.say)(format!(
+                    "{host}: left out, as YARN has given it up and its daemon does not answer"
+                ));
+                nodes.retain(|node| node.host != *host);
+            }
+        }
+        Ok(nodes)
     }
 
     /// Asks until nothing is pending, and shows each new reason. After the timeout it fails with the last one.
@@ -211,10 +245,6 @@ impl Steps<'_> {
                 .1
                 .clone()),
         }
-    }
-
-    fn is_ours_to_undrain(&self, host: &str) -> bool {
-        self.journal.borrow().state.drained.contains(host)
     }
 
     pub fn record<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<()> {
