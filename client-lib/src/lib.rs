@@ -12,7 +12,6 @@
 //! # Ok::<(), yarn_sysfs_client::ViewError>(())
 //! ```
 
-mod aborted;
 mod address;
 #[cfg(feature = "tokio")]
 mod async_view;

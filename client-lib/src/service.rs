@@ -20,7 +20,6 @@ macro_rules! lenient_record {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
         #[serde(from = "Extra")]
-        #[non_exhaustive]
         pub struct $name {
             $($(#[$field_doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)+
             $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $list: Vec<$item>,)?

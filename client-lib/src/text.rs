@@ -2,49 +2,43 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::UTF_8;
 
-/// Bytes that are neither UTF-8 nor UTF-16.
+/// Bytes that are neither UTF-8, nor UTF-16 with a byte order mark.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("not valid {encoding} at line {line}, column {column}; save the file as UTF-8")]
+#[error("{cause} at line {line}, column {column}; save the file as UTF-8")]
 pub struct DecodeError {
-    pub encoding: &'static str,
+    pub cause: &'static str,
     pub line: usize,
     pub column: usize,
 }
 
 impl DecodeError {
-    /// The place of the first replacement character, which the decoder puts for bad bytes.
-    fn in_text(decoded: &str, encoding: &'static str) -> Self {
-        let valid = decoded
-            .split(char::REPLACEMENT_CHARACTER)
-            .next()
-            .unwrap_or_default();
+    fn at_first(found: char, text: &str, cause: &'static str) -> Self {
+        let valid = text.split(found).next().unwrap_or_default();
         let last_line = valid.rsplit('\n').next().unwrap_or_default();
         Self {
-            encoding,
+            cause,
             line: 1 + valid.matches('\n').count(),
             column: 1 + last_line.chars().count(),
         }
     }
 }
 
-/// Drops a byte order mark and converts UTF-16. Plain UTF-8 is borrowed unchanged.
-///
-/// UTF-16 without a mark is known by the zero byte in its first character, which is ASCII in
-/// every format read here.
+/// Reads UTF-8, or what a byte order mark names, and drops the mark. Plain UTF-8 is borrowed unchanged.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
-    let unmarked = match bytes {
-        [1..=0x7F, 0, ..] => UTF_16LE,
-        [0, 1..=0x7F, ..] => UTF_16BE,
-        _ => UTF_8,
-    };
-    let (text, encoding, is_malformed) = unmarked.decode(bytes);
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    if text.contains('\0') {
+        let cause = "a zero byte, as in UTF-16 without a byte order mark,";
+        return Err(DecodeError::at_first('\0', &text, cause));
+    }
     if is_malformed {
-        return Err(DecodeError::in_text(
-            &text,
-            if encoding == UTF_8 { "UTF-8" } else { "UTF-16" },
-        ));
+        let cause = if encoding == UTF_8 {
+            "not valid UTF-8"
+        } else {
+            "not valid UTF-16"
+        };
+        return Err(DecodeError::at_first(char::REPLACEMENT_CHARACTER, &text, cause));
     }
     Ok(text)
 }

@@ -3,11 +3,11 @@
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 
-use crate::aborted::repeat_if_aborted;
+use crate::view_error::repeat_if_aborted;
 use crate::wire::{AddressList, NodeInfo};
 use crate::{Address, Member, Service, ViewError, Watcher};
 
@@ -51,7 +51,7 @@ impl View {
     pub fn open(path: impl Into<PathBuf>) -> Result<Self, ViewError> {
         let view = Self { path: path.into() };
         // An empty directory is a mount that went wrong, and would look like a service with no peers.
-        if view.read("node.json")?.is_none() && view.read("app.json")?.is_none() {
+        if !view.exists()? {
             return Err(ViewError::NotFound { path: view.path });
         }
         Ok(view)
@@ -112,7 +112,9 @@ impl View {
         if component.contains('/') || matches!(component, "" | "." | "..") {
             return Ok(Vec::new());
         }
-        self.lines(&Path::new("components").join(component))
+        // A component with no members has no file.
+        let bytes = self.read(Path::new("components").join(component))?;
+        Ok(split_lines(&bytes.unwrap_or_default()))
     }
 
     /// Every member, ready or not, by component and then index.
@@ -132,11 +134,19 @@ impl View {
         }
     }
 
+    /// Since when this node has been out of touch with the application's other nodes. `None` if the view is current.
+    pub fn stale_since(&self) -> Result<Option<SystemTime>, ViewError> {
+        #[derive(Default, serde::Deserialize)]
+        struct SyncFile {
+            since: Option<u64>,
+        }
+        let file: SyncFile = self.or_empty(self.read_json("sync.json")?)?;
+        Ok(file.since.map(|ms| UNIX_EPOCH + Duration::from_millis(ms)))
+    }
+
     pub fn addresses(&self) -> Result<Vec<Address>, ViewError> {
-        Ok(self
-            .read_json::<AddressList>("addresses.json")?
-            .unwrap_or_default()
-            .addresses)
+        let list: AddressList = self.or_empty(self.read_json("addresses.json")?)?;
+        Ok(list.addresses)
     }
 
     /// The address called `name` as it is now.
@@ -214,11 +224,28 @@ impl View {
         Ok(self.address(failed.name.as_str())?.filter(differs))
     }
 
-    fn lines(&self, file: &Path) -> Result<Vec<String>, ViewError> {
-        let bytes = self.read(file)?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&bytes)
-            .lines()
-            .map(str::to_owned)
-            .collect())
+    /// An absent file reads as an empty one, unless the whole view has gone.
+    fn or_empty<T: Default>(&self, content: Option<T>) -> Result<T, ViewError> {
+        if content.is_none() && !self.exists()? {
+            return Err(ViewError::Gone {
+                path: self.path.clone(),
+            });
+        }
+        Ok(content.unwrap_or_default())
     }
+
+    fn exists(&self) -> Result<bool, ViewError> {
+        Ok(self.read("node.json")?.is_some() || self.read("app.json")?.is_some())
+    }
+
+    fn lines(&self, file: &Path) -> Result<Vec<String>, ViewError> {
+        Ok(split_lines(&self.or_empty(self.read(file)?)?))
+    }
+}
+
+fn split_lines(bytes: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(bytes)
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }

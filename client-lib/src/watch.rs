@@ -12,14 +12,13 @@ use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::ViewError;
-use crate::aborted::repeat_if_aborted;
+use crate::view_error::repeat_if_aborted;
 
 /// The end of a mount raises no event, so a wait looks for it this often.
 pub(crate) const MOUNT_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 /// What happened to a file. Paths are relative to the view.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Change {
     Written(PathBuf),
     Removed(PathBuf),

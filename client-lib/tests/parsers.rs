@@ -98,10 +98,14 @@ proptest! {
     }
 
     #[test]
-    fn utf16_reads_like_utf8(plain in "[ -~]\\PC{0,40}", has_mark: bool, is_little: bool) {
+    fn utf16_needs_its_mark(plain in "[ -~]\\PC{0,40}", has_mark: bool, is_little: bool) {
         let units = has_mark.then_some(0xFEFF).into_iter().chain(plain.encode_utf16());
         let bytes: Vec<u8> = units.flat_map(if is_little { u16::to_le_bytes } else { u16::to_be_bytes }).collect();
-        prop_assert_eq!(text::decode(&bytes), Ok(plain.into()));
+        if has_mark {
+            prop_assert_eq!(text::decode(&bytes), Ok(plain.into()));
+        } else {
+            prop_assert!(text::decode(&bytes).unwrap_err().cause.contains("without a byte order mark"));
+        }
     }
 
     #[test]

@@ -108,3 +108,23 @@ async fn an_async_wait_takes_a_deadline_and_wakes_on_a_change() {
         tokio::join!(biased; view.get_address("am", in_time()), async { put_master(dir.path(), 4, 1) });
     assert_eq!(master.unwrap().attempt_id, 4);
 }
+
+#[test]
+fn a_stale_view_says_since_when() {
+    let (dir, view) = empty_view();
+    put(dir.path(), "sync.json", json!({"state": "current"}));
+    assert_eq!(view.stale_since().unwrap(), None);
+    put(dir.path(), "sync.json", json!({"state": "stale", "since": 1500}));
+    let since = std::time::UNIX_EPOCH + Duration::from_millis(1500);
+    assert_eq!(view.stale_since().unwrap(), Some(since));
+}
+
+#[test]
+fn a_removed_view_does_not_read_as_an_empty_one() {
+    let (dir, view) = empty_view();
+    assert_eq!(view.members().unwrap(), []);
+    fs::remove_file(dir.path().join("node.json")).unwrap();
+    assert!(matches!(view.members(), Err(ViewError::Gone { .. })));
+    assert!(matches!(view.addresses(), Err(ViewError::Gone { .. })));
+    assert!(matches!(view.stale_since(), Err(ViewError::Gone { .. })));
+}

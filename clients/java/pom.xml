@@ -6,7 +6,7 @@
 
   <groupId>io.github.yarnsysfs</groupId>
   <artifactId>yarn-sysfs-client</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Finds an application's members and addresses through /hadoop/yarn/sysfs</description>
 
   <licenses>

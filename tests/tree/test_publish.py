@@ -106,8 +106,8 @@ def test_hadoops_route_publishes_for_the_named_user(daemon):
 
 def test_saved_forms_become_plain_utf8(daemon):
     text = '{"name": "café ☕ 𝄞",\r\n "components": []}\r\n'
-    forms = [codecs.BOM_UTF8 + text.encode(), text.encode("utf-16-le"), text.encode("utf-16-be")]
-    forms += [codecs.BOM_UTF16_LE + forms[1], codecs.BOM_UTF16_BE + forms[2]]
+    marked = codecs.BOM_UTF8.decode() + text
+    forms = [marked.encode(encoding) for encoding in ["utf-8", "utf-16-le", "utf-16-be"]]
     for index, form in enumerate(forms):
         daemon.publish(f"app{index}", form)
         assert (daemon.view(f"app{index}") / "service.json").read_bytes() == text.encode()
@@ -123,6 +123,8 @@ def test_a_bad_document_is_refused_with_its_place_and_the_last_good_one_stays(da
         b'{"name": "shop"} {}': "trailing characters",
         b'{"components": [{"name": "web"': "line 1 column 30",
         b'{\n"name": "caf\xe9"}': "not valid UTF-8 at line 2, column 13",
+        "{}".encode("utf-16-le"): "UTF-16 without a byte order mark, at line 1, column 2",
+        '{"é": 1}'.encode("utf-16-be"): "UTF-16 without a byte order mark, at line 1, column 1",
         b"[]": "must be a JSON object",
         b'"shop"': "must be a JSON object",
         b" \n": "empty",

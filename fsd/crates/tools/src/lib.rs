@@ -2,7 +2,6 @@
 
 mod address;
 mod child;
-mod command;
 mod join;
 mod member_flags;
 mod reader;
@@ -12,7 +11,51 @@ mod template;
 mod wait;
 mod watch;
 
-pub use command::{Command, run};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use yarn_sysfs_base::dirs::Dirs;
+
 pub use member_flags::{MEMBER_VARIABLES, MemberFlags, first_address, parse_port, variables_of};
 pub use reader::enclosing_app;
 pub use ready_check::ReadyCheck;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Wait until a component has enough members, and print their host names
+    #[command(after_help = "Example:\n  yarn-sysfs wait --component db --ready 3 --timeout 60")]
+    Wait(wait::Args),
+    /// Print FILE now and after each change; without FILE, name each file that changes
+    #[command(after_help = "Example:\n  yarn-sysfs watch members --separator ---")]
+    Watch(watch::Args),
+    /// Render a Jinja template from the view, and keep a program's file current
+    #[command(
+        after_help = "Example:\n  yarn-sysfs render nginx.conf.j2 --out nginx.conf --signal HUP -- nginx"
+    )]
+    Render(render::Args),
+    /// Make CMD a member of this container's application, for as long as it runs
+    #[command(after_help = "Example:\n  yarn-sysfs join --component web --port http=8080 -- ./server")]
+    Join(join::Args),
+    /// Say that this member is ready
+    #[command(after_help = "Example:\n  yarn-sysfs ready")]
+    Ready(join::ReadyArgs),
+    /// Say that this member is not ready
+    #[command(after_help = "Example:\n  yarn-sysfs unready")]
+    Unready(join::ReadyArgs),
+    /// Register, look up and remove addresses
+    #[command(subcommand)]
+    Address(address::Command),
+}
+
+pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
+    match command {
+        Command::Wait(args) => return wait::run(args, dirs),
+        Command::Render(args) => return render::run(args, dirs),
+        Command::Join(args) => return join::run(args, dirs),
+        Command::Watch(args) => watch::run(args, dirs)?,
+        Command::Ready(args) => join::set_ready(args, dirs, true)?,
+        Command::Unready(args) => join::set_ready(args, dirs, false)?,
+        Command::Address(command) => address::run(command, dirs)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
