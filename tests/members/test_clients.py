@@ -1,5 +1,6 @@
 """The Java and Python clients, installed from the checkout, in real containers."""
 
+import os
 import shutil
 import sys
 
@@ -31,8 +32,31 @@ for members in view.watch():
 """
 
 
-@pytest.fixture(params=["python", "java"])
-def tour(request, scratch):
+# Does what its first argument names. tests/java/ClientCalls.java does the same.
+CALLS = """
+import sys
+from yarn_sysfs import Registrar, View
+call = sys.argv[1]
+view = None if call in ("join", "default") else View()
+print("open")
+if call == "join":
+    joined = Registrar().join("db", {"sql": "auto", "admin": 81}, ip="192.0.2.5", index=4, keep=True)
+    print(joined.ports["sql"])
+elif call == "default":
+    print(Registrar().join("db").ip)
+elif call == "stale":
+    print(int((view.stale_since() or 0) * 1000))
+elif call == "address":
+    print(view.get_address("am").port)
+else:
+    list(view.watch())
+"""
+
+
+@pytest.fixture(scope="module", params=["python", "java"])
+def client(request, tmp_path_factory):
+    """Gives the command for one program, in the client's language."""
+    scratch = tmp_path_factory.mktemp("client")
     source = shutil.copytree(ROOT / "clients" / request.param, scratch / "client")
     if request.param == "python":
         # The tests have no network, so the build uses what tests/setup installed.
@@ -47,13 +71,17 @@ def tour(request, scratch):
             scratch / "site",
             source,
         )
-        return ["env", f"PYTHONPATH={scratch}/site", sys.executable, "-Suc", TOUR]
+        python = ["env", f"PYTHONPATH={scratch}/site", sys.executable, "-Suc"]
+        return lambda name: [*python, {"ClientTour": TOUR, "ClientCalls": CALLS}[name]]
     require_programs("mvn")
     run("mvn", "--batch-mode", "--offline", "--file", source / "pom.xml", "package")
-    return ["java", "-cp", source / "target/yarn-sysfs-client.jar", ROOT / "tests/java/ClientTour.java"]
+    jar = source / "target/yarn-sysfs-client.jar"
+    run("javac", "-cp", jar, "-d", scratch, *(ROOT / "tests/java").glob("Client*.java"))
+    return lambda name: ["java", "-cp", f"{jar}:{scratch}", name]
 
 
-def test_a_client_registers_waits_and_watches(daemon, tour):
+def test_a_client_registers_waits_and_watches(daemon, client):
+    tour = client("ClientTour")
     with following(*daemon.command("run", "--app", "shop", "--", *tour), env=environment(daemon)) as it:
 
         def expect(*lines):
@@ -72,3 +100,45 @@ def test_a_client_registers_waits_and_watches(daemon, tour):
         it.process.terminate()
     wait_for_states(daemon.view("shop"), {})
     wait_until(lambda: not (daemon.view("shop") / "addresses/mine").exists())
+
+
+@pytest.mark.parametrize("where", ["container", "host"])
+def test_a_wait_outlasts_the_daemon_and_ends_with_the_application(daemon, client, where):
+    def waiting(call):
+        command = [*client("ClientCalls"), call]
+        if where == "host":
+            return following(*command, env=os.environ | {"YARN_SYSFS_VIEW": str(daemon.view("shop"))})
+        return following(*daemon.command("run", "--app", "shop", "--", *command))
+
+    daemon.cli("app", "add", "shop")
+    with waiting("address") as address, waiting("watch") as watch:
+        address.expect("open")
+        watch.expect("open")
+        daemon.stop()
+        daemon.start().cli("address", "set", "shop", "am", "node:4711")
+        address.expect("4711")
+        assert watch.process.poll() is None
+        daemon.cli("address", "remove", "shop", "am")
+        with waiting("address") as again:
+            again.expect("open")
+            daemon.cli("app", "remove", "shop")
+            for it in (watch, again):
+                assert it.process.wait(30) == 1 and "the application was removed" in it.text()
+
+
+def test_a_client_tells_a_stale_view(client, tmp_path):
+    (tmp_path / "node.json").write_text("{}")
+    for content, since in [('{"state": "current"}', "0"), ('{"state": "stale",\n "since": 1500}', "1500")]:
+        (tmp_path / "sync.json").write_text(content)
+        said = run(*client("ClientCalls"), "stale", env=os.environ | {"YARN_SYSFS_VIEW": str(tmp_path)})
+        assert said.stdout.split() == ["open", since]
+
+
+def test_a_call_outlasts_a_crash_of_the_daemon(daemon, client):
+    daemon.cli("app", "add", "shop")
+    env = environment(daemon) | {"YARN_SYSFS_APP": "shop"}
+    daemon.kill_all()
+    with following(*client("ClientCalls"), "default", env=env) as it:
+        it.expect("open")
+        daemon.start()
+        assert it.process.wait(60) == 0, it.text()

@@ -2,6 +2,6 @@
 
 from .member import Address, Member
 from .registrar import RefusedError, Registrar
-from .view import View
+from .view import ApplicationRemovedError, View
 
-__all__ = ["Address", "Member", "RefusedError", "Registrar", "View"]
+__all__ = ["Address", "ApplicationRemovedError", "Member", "RefusedError", "Registrar", "View"]

@@ -38,8 +38,13 @@ public final class Member {
     return field(4);
   }
 
+  /** Returns {@code READY}, {@code RUNNING_BUT_UNREADY} or {@code STOPPED}. */
+  public String state() {
+    return fields[5];
+  }
+
   public boolean isReady() {
-    return fields[5].equals("READY");
+    return state().equals("READY");
   }
 
   public Map<String, Integer> ports() {

@@ -11,6 +11,8 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /**
  * Registers this process and its addresses with the node's daemon. Java 8 has no Unix sockets, so
@@ -31,6 +33,8 @@ public final class Registrar {
     }
   }
 
+  private static final Pattern CONTAINER_ID = Pattern.compile("container_(?:e\\d+_)?(\\d+_\\d+)_\\d+_\\d+");
+
   private final String app;
   private volatile String instance = System.getenv("YARN_SYSFS_INSTANCE");
 
@@ -41,20 +45,28 @@ public final class Registrar {
   /** Returns one for this container's application. */
   public static Registrar find() throws IOException {
     String app = System.getenv("YARN_SYSFS_APP");
+    Matcher ofYarn = CONTAINER_ID.matcher(System.getenv().getOrDefault("CONTAINER_ID", ""));
+    if (app == null && ofYarn.matches()) {
+      app = "application_" + ofYarn.group(1);
+    }
     if (app == null) {
       throw new IOException("this is not a container of an application: YARN_SYSFS_APP is not set");
     }
     return new Registrar(app);
   }
 
-  /** Makes this JVM a member until it ends. */
+  /** Makes this JVM a member until it ends, with fixed ports. */
   public Member join(String component, Map<String, Integer> ports, boolean ready)
       throws IOException, InterruptedException {
-    List<String> command = command("join", "--app=" + app, "--component=" + component);
-    ports.forEach((name, port) -> command.add("--port=" + name + "=" + port));
-    if (!ready) {
-      command.add("--unready");
-    }
+    Join join = new Join(component);
+    ports.forEach(join::port);
+    return join(ready ? join : join.unready());
+  }
+
+  /** Makes this JVM a member until it ends. */
+  public Member join(Join join) throws IOException, InterruptedException {
+    List<String> command = command("join", "--app=" + app);
+    command.addAll(join.flags);
     Member member = new Member(run(command));
     instance = member.instance().orElse(null);
     return member;

@@ -8,6 +8,7 @@ import static java.util.stream.Collectors.toList;
 
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.nio.file.AccessDeniedException;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
@@ -15,16 +16,23 @@ import java.nio.file.Paths;
 import java.nio.file.WatchKey;
 import java.nio.file.WatchService;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
-/** One application's view. Any thread may use it, and a wait outlasts a restart of the daemon. */
+/**
+ * One application's view. Any thread may use it. A wait outlasts a restart of the daemon, and ends
+ * with {@link ApplicationRemovedException} when the application is removed.
+ */
 public final class View {
   private static final Duration FOREVER = Duration.ofDays(36_500);
   /** A daemon that is stopped and started makes a new mount, of which no watch hears. */
   private static final Duration RECHECK = Duration.ofSeconds(1);
+  private static final Pattern SINCE = Pattern.compile("\"since\"\\s*:\\s*(\\d+)");
 
   private final Path path;
 
@@ -42,7 +50,18 @@ public final class View {
 
   /** Returns every member, ready or not, by component and then index. */
   public List<Member> members() throws IOException {
-    return Files.readAllLines(path.resolve("members"), UTF_8).stream().map(Member::new).collect(toList());
+    try {
+      return Files.readAllLines(path.resolve("members"), UTF_8).stream().map(Member::new).collect(toList());
+    } catch (NoSuchFileException absent) {
+      requireView();
+      throw absent;
+    }
+  }
+
+  /** Returns since when this node has been out of touch with the others. Empty if the view is current. */
+  public Optional<Instant> staleSince() throws IOException {
+    Matcher since = SINCE.matcher(read("sync.json").orElse(""));
+    return since.find() ? Optional.of(Instant.ofEpochMilli(Long.parseLong(since.group(1)))) : Optional.empty();
   }
 
   /** Returns the member that this container is. */
@@ -103,7 +122,19 @@ public final class View {
     try {
       return Optional.of(new String(Files.readAllBytes(path.resolve(name)), UTF_8).trim());
     } catch (NoSuchFileException absent) {
+      requireView();
       return Optional.empty();
+    }
+  }
+
+  private void requireView() throws IOException {
+    // On the host, a daemon that stops takes the directory of all applications with it.
+    Path applications = path.toAbsolutePath().resolve("../..").normalize();
+    boolean hadDaemon = Files.exists(applications);
+    try {
+      Files.size(path.resolve("node.json"));
+    } catch (NoSuchFileException absent) {
+      throw hadDaemon && Files.exists(applications) ? new ApplicationRemovedException(path) : absent;
     }
   }
 
@@ -126,6 +157,7 @@ public final class View {
       while (true) {
         IOException failure = null;
         try {
+          requireView();
           // Watching comes before reading, so that no change falls between the two.
           path.register(changes, ENTRY_CREATE, ENTRY_DELETE);
           path.resolve("addresses").register(changes, ENTRY_CREATE, ENTRY_DELETE);
@@ -133,6 +165,8 @@ public final class View {
           if (found.isPresent()) {
             return found.get();
           }
+        } catch (ApplicationRemovedException | AccessDeniedException lasting) {
+          throw lasting;
         } catch (IOException daemonIsAway) {
           failure = daemonIsAway;
         }
