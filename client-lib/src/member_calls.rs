@@ -14,11 +14,21 @@ impl Client {
     }
 
     pub fn set_ready(&self, app: &AppId, instance: &str, ready: bool) -> Result<(), ClientError> {
-        let path = format!("/v1/apps/{app}/members/{}/ready", encode(instance));
-        self.call_with(AcrossRestarts, Method::Put, &path, |_| Readiness::from(ready))
+        self.set_readiness(app, instance, &ready.into())
     }
 
-    /// Ends a membership before its process ends.
+    /// Like [`Client::set_ready`], with the cause.
+    pub fn set_readiness(
+        &self,
+        app: &AppId,
+        instance: &str,
+        readiness: &Readiness,
+    ) -> Result<(), ClientError> {
+        let path = format!("/v1/apps/{app}/members/{}/ready", encode(instance));
+        self.call_with(AcrossRestarts, Method::Put, &path, |_| readiness)
+    }
+
+    /// Drops a kept member that has stopped, or a live one of this node.
     pub fn leave(&self, app: &AppId, instance: &str) -> Result<(), ClientError> {
         let path = format!("/v1/apps/{app}/members/{}", encode(instance));
         self.call_with(AcrossRestarts, Method::Delete, &path, |_| ())

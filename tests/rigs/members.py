@@ -36,5 +36,5 @@ def program(name):
 def environment(daemon):
     return os.environ | {
         "YARN_SYSFS_DIR": str(daemon.dir),
-        "PATH": f"{BIN.parent}:{PROGRAMS}/bin:{os.environ['PATH']}",
+        "PATH": f"{BIN.parent}:{PROGRAMS}/bin:{PROGRAMS}/sbin:{os.environ['PATH']}",
     }

@@ -12,7 +12,7 @@ use yarn_sysfs_client::wire::containers::{ContainerList, ContainerState};
 use yarn_sysfs_client::{AppId, Client, VIEW_PATH};
 use yarn_sysfs_launch::document_file::{publish_file, read_document};
 use yarn_sysfs_node::check_document;
-use yarn_sysfs_tools::enclosing_app;
+use yarn_sysfs_tools::{enclosing_app, own_app, split_app};
 
 use super::{print, print_json};
 
@@ -20,17 +20,15 @@ use super::{print, print_json};
 pub enum Command {
     /// Set an application's service.json, adding the application if need be
     #[command(
+        override_usage = "yarn-sysfs publish [OPTIONS] [APP] FILE",
         after_help = "Example:\n  yarn-sysfs publish shop service.json\n  yarn-sysfs publish --check service.json"
     )]
     Publish {
-        /// The application
-        #[arg(required_unless_present = "check")]
-        app: Option<AppId>,
-        /// The document, or - for standard input
-        #[arg(required_unless_present = "check")]
-        file: Option<PathBuf>,
+        /// The application [default: this container's], and the document, or - for standard input
+        #[arg(required_unless_present = "check", value_name = "[APP] FILE")]
+        words: Vec<PathBuf>,
         /// Print the members that this document would give, with no daemon; exit 1 if it has warnings
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["app", "user", "json"])]
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["words", "user", "json"])]
         check: Option<PathBuf>,
         /// Who owns a new application [default: the caller]
         #[arg(long)]
@@ -69,8 +67,8 @@ pub enum AppCommand {
     /// Print a view's path on the host
     #[command(after_help = "Example:\n  yarn-sysfs app path shop")]
     Path {
-        /// The application
-        app: AppId,
+        /// The application [default: this container's]
+        app: Option<AppId>,
     },
     /// List the applications that you may see
     #[command(after_help = "Example:\n  yarn-sysfs app list")]
@@ -84,14 +82,10 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
             check: Some(file), ..
         } => return check(&file),
         Command::Publish {
-            app,
-            file,
-            user,
-            json,
-            ..
+            words, user, json, ..
         } => {
-            let (app, file) = app.zip(file).context("name an application and a file")?;
-            let published = publish_file(&client, &app, &file, user.as_deref())?;
+            let (app, [file]) = split_app(&words, "publish APP FILE")?;
+            let published = publish_file(&client, &app, file, user.as_deref())?;
             if json {
                 print_json(&published)?;
             }
@@ -100,11 +94,13 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
             (AppCommand::Add { app, user }, true) => print_json(&client.add_app(&app, user.as_deref())?)?,
             (AppCommand::Add { app, user }, false) => drop(client.add_app(&app, user.as_deref())?),
             (AppCommand::Remove { app }, _) => remove(&client, &app)?,
-            (AppCommand::Path { app }, true) => print_json(&client.app(&app)?)?,
+            (AppCommand::Path { app }, true) => print_json(&client.app(&own_app(app)?)?)?,
             (AppCommand::Path { app }, false) => {
                 print(
                     [
-                        view_path(&client, dirs, &app)?.into_os_string().into_vec(),
+                        view_path(&client, dirs, &own_app(app)?)?
+                            .into_os_string()
+                            .into_vec(),
                         b"\n".into(),
                     ]
                     .concat(),

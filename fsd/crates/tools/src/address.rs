@@ -8,14 +8,15 @@ use yarn_sysfs_base::output::{print, print_json};
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_client::wire::members::AddressOptions;
 use yarn_sysfs_client::wire::{AddressList, SetAddress};
-use yarn_sysfs_client::{AddressName, AppId, Endpoint, ViewError};
+use yarn_sysfs_client::{AddressName, Endpoint, ViewError};
 
-use crate::reader::{Source, own_container, those_that_exist};
+use crate::reader::{Source, own_container, split_app, those_that_exist};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Register an address; a stale one is refused
     #[command(
+        override_usage = "yarn-sysfs address set [OPTIONS] [APP] NAME HOST:PORT",
         after_help = "Example:\n  yarn-sysfs address set shop leader node1:7000 --ephemeral --if-absent"
     )]
     Set(SetArgs),
@@ -32,24 +33,22 @@ pub enum Command {
         json: bool,
     },
     /// Remove an address
-    #[command(after_help = "Example:\n  yarn-sysfs address remove shop leader")]
+    #[command(
+        override_usage = "yarn-sysfs address remove [APP] NAME",
+        after_help = "Example:\n  yarn-sysfs address remove shop leader"
+    )]
     Remove {
-        /// The application
-        app: AppId,
-        /// The address's name
-        name: AddressName,
+        /// The application [default: this container's], and the address's name
+        #[arg(required = true, value_name = "[APP] NAME")]
+        words: Vec<String>,
     },
 }
 
 #[derive(clap::Args)]
 pub struct SetArgs {
-    /// The application; in a container, $YARN_SYSFS_APP
-    app: AppId,
-    /// The address's name; am is the ApplicationMaster
-    name: AddressName,
-    /// The address
-    #[arg(value_name = "HOST:PORT")]
-    endpoint: Endpoint,
+    /// The application [default: this container's], the address's name (am is the ApplicationMaster), and the address
+    #[arg(required = true, value_name = "[APP] NAME HOST:PORT")]
+    words: Vec<String>,
     /// The application attempt; the higher one wins [default: the current one]
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
@@ -97,31 +96,36 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<()> {
                 .iter()
                 .try_for_each(|address| print(format!("{} {}\n", address.name, address.endpoint())))
         }
-        Command::Remove { app, name } => Ok(dirs.client().remove_address(&app, &name)?),
+        Command::Remove { words } => {
+            let (app, [name]) = split_app(&words, "address remove APP NAME")?;
+            Ok(dirs.client().remove_address(&app, &name.parse()?)?)
+        }
     }
 }
 
 fn set(args: SetArgs, dirs: &Dirs) -> Result<()> {
     let SetArgs {
-        app,
-        name,
-        endpoint: Endpoint { host, port },
+        words,
         attempt,
         timestamp,
         ephemeral,
         if_absent,
         json,
     } = args;
+    let (app, [name, endpoint]) = split_app(&words, "address set APP NAME HOST:PORT")?;
+    let name: AddressName = name.parse()?;
+    let Endpoint { host, port } = endpoint.parse()?;
     let wanted = SetAddress {
         host,
         port,
         attempt_id: attempt,
         timestamp,
     };
-    let mut options = AddressOptions::default();
-    options.ephemeral = Some(ephemeral);
-    options.if_absent = Some(if_absent);
-    options.container = own_container().filter(|_| ephemeral);
+    let options = AddressOptions {
+        ephemeral: Some(ephemeral),
+        if_absent: Some(if_absent),
+        container: own_container().filter(|_| ephemeral),
+    };
     ensure!(
         !ephemeral || options.container.is_some(),
         "--ephemeral ties the address to a container, and this is none"

@@ -1,18 +1,18 @@
-//! `join`, `ready` and `unready`.
+//! `join`, `ready`, `unready` and `member remove`.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::print;
 use yarn_sysfs_client::{AppId, View};
 
-use crate::child::{self, Child, Received};
-use crate::member_flags::{MemberFlags, variables_of};
-use crate::reader::{own_app, own_container, variable};
+use crate::member_flags::{MemberFlags, is_member_variable, member_variables};
+use crate::program;
+use crate::reader::{own_app, own_container, split_app, variable};
 use crate::ready_check::ReadyCheck;
+use crate::supervisor::{Reaction, Supervisor};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +36,27 @@ pub struct ReadyArgs {
     instance: Option<String>,
 }
 
+#[derive(clap::Subcommand)]
+pub enum MemberCommand {
+    /// Drop a kept member that has stopped, or a live one of this node
+    #[command(
+        override_usage = "yarn-sysfs member remove [APP] INSTANCE",
+        after_help = "Example:\n  yarn-sysfs member remove shop db-2"
+    )]
+    Remove {
+        /// The application [default: this container's], and the member
+        #[arg(required = true, value_name = "[APP] INSTANCE")]
+        words: Vec<String>,
+    },
+}
+
+impl Args {
+    /// Whether the command stays as its program's parent.
+    pub(crate) fn stays(&self) -> bool {
+        self.member.ready_cmd.is_some()
+    }
+}
+
 pub fn run(
     Args {
         app,
@@ -56,26 +77,26 @@ pub fn run(
     if command.is_empty() {
         return print(format!("{member}\n")).map(|()| ExitCode::SUCCESS);
     }
-    let variables = variables_of(&member)
-        .into_iter()
-        .chain([("YARN_SYSFS_APP", app.to_string())]);
-    let Some(line) = &flags.ready_cmd else {
-        return Ok(child::exec(&command, variables));
-    };
-
-    let (sender, signals) = mpsc::channel::<Received>();
-    child::catch_signals(sender)?;
-    let mut program = match Child::spawn(&command, variables) {
-        Ok(program) => program,
-        Err(error) => return Ok(child::not_started(&command, &error)),
-    };
-    ReadyCheck::new(line, dirs.client(), app, &member).spawn()?;
-    loop {
-        if let Some(code) = program.exit_code()? {
-            return Ok(code);
-        }
-        program.pass_on(&signals.recv()?)?;
+    let mut program = program::command(&command);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_member_variable)) {
+        program.env_remove(name);
     }
+    program
+        .envs(member_variables(&member))
+        .env("YARN_SYSFS_APP", app.as_str());
+    let Some(line) = &flags.ready_cmd else {
+        return Ok(program::exec(&mut program));
+    };
+    let supervisor = Supervisor::new()?;
+    let mut check = ReadyCheck::new(line, dirs.client(), app.clone(), &member);
+    check.command().env("YARN_SYSFS_APP", app.as_str());
+    check.spawn()?;
+    supervisor.run(&mut program, Reaction::Nothing)
+}
+
+pub fn remove(MemberCommand::Remove { words }: MemberCommand, dirs: &Dirs) -> Result<()> {
+    let (app, [instance]) = split_app(&words, "member remove APP INSTANCE")?;
+    Ok(dirs.client().leave(&app, instance.trim())?)
 }
 
 pub fn set_ready(ReadyArgs { app, instance }: ReadyArgs, dirs: &Dirs, is_ready: bool) -> Result<()> {

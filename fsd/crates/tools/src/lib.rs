@@ -1,13 +1,14 @@
 //! The commands that a container runs. `yarn-sysfs` has them, and so has a small static program for any image.
 
 mod address;
-mod child;
 mod join;
 mod member_flags;
+mod process_one;
+mod program;
 mod reader;
 mod ready_check;
 mod render;
-mod template;
+mod supervisor;
 mod wait;
 mod watch;
 
@@ -16,8 +17,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use yarn_sysfs_base::dirs::Dirs;
 
-pub use member_flags::{MEMBER_VARIABLES, MemberFlags, first_address, parse_port, variables_of};
-pub use reader::enclosing_app;
+pub use member_flags::{
+    MEMBER_VARIABLES, MemberFlags, add_port, first_address, is_member_variable, member_variables, parse_port,
+    variables_of,
+};
+pub use reader::{enclosing_app, own_app, split_app};
 pub use ready_check::ReadyCheck;
 
 #[derive(clap::Subcommand)]
@@ -42,19 +46,36 @@ pub enum Command {
     /// Say that this member is not ready
     #[command(after_help = "Example:\n  yarn-sysfs unready")]
     Unready(join::ReadyArgs),
+    /// Drop a member
+    #[command(subcommand)]
+    Member(join::MemberCommand),
     /// Register, look up and remove addresses
     #[command(subcommand)]
     Address(address::Command),
+    #[command(hide = true)]
+    ExpandTemplate(render::ExpandArgs),
 }
 
 pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
+    let is_parent = match &command {
+        Command::Render(_) => true,
+        Command::Join(args) => args.stays(),
+        _ => false,
+    };
+    if !is_parent {
+        process_one::stand_in()?;
+    } else if let Some(code) = process_one::run_beneath()? {
+        return Ok(code);
+    }
     match command {
         Command::Wait(args) => return wait::run(args, dirs),
         Command::Render(args) => return render::run(args, dirs),
+        Command::ExpandTemplate(args) => return render::expand(&args),
         Command::Join(args) => return join::run(args, dirs),
         Command::Watch(args) => watch::run(args, dirs)?,
         Command::Ready(args) => join::set_ready(args, dirs, true)?,
         Command::Unready(args) => join::set_ready(args, dirs, false)?,
+        Command::Member(command) => join::remove(command, dirs)?,
         Command::Address(command) => address::run(command, dirs)?,
     }
     Ok(ExitCode::SUCCESS)

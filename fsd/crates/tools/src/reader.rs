@@ -1,9 +1,10 @@
 //! Finds the view and the application that a command is about.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::{AppId, ContainerId, VIEW_PATH, View, ViewError};
 
@@ -59,7 +60,7 @@ pub fn enclosing_app(dirs: &Dirs) -> Option<AppId> {
 }
 
 /// `given`, or else the application of this container.
-pub(crate) fn own_app(given: Option<AppId>) -> Result<AppId> {
+pub fn own_app(given: Option<AppId>) -> Result<AppId> {
     let named = || variable("YARN_SYSFS_APP")?.parse().ok();
     let of_yarn = || {
         Some(
@@ -73,7 +74,22 @@ pub(crate) fn own_app(given: Option<AppId>) -> Result<AppId> {
     given
         .or_else(named)
         .or_else(of_yarn)
-        .context("this is not a container of an application; name one with --app")
+        .context("this is not a container of an application; name one")
+}
+
+/// Reads a command's positional words: an application, which a container may leave out, and `N` others.
+pub fn split_app<'a, T: AsRef<OsStr>, const N: usize>(
+    words: &'a [T],
+    usage: &str,
+) -> Result<(AppId, &'a [T; N])> {
+    match words.split_last_chunk() {
+        Some(([], rest)) => {
+            let app = own_app(None).map_err(|_| anyhow!("outside a container, write `{usage}`"))?;
+            Ok((app, rest))
+        }
+        Some(([app], rest)) => Ok((app.as_ref().to_string_lossy().parse()?, rest)),
+        _ => bail!("write `{usage}`"),
+    }
 }
 
 pub(crate) fn own_container() -> Option<String> {

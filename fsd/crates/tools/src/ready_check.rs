@@ -1,16 +1,15 @@
 //! `--ready-cmd`: runs a check again and again, and tells the daemon when its verdict changes.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use yarn_sysfs_base::output::warn;
+use yarn_sysfs_client::wire::members::Readiness;
 use yarn_sysfs_client::{AppId, Client, Member};
 
-use crate::member_flags::variables_of;
+use crate::member_flags::member_variables;
+use crate::program::run_check;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A program that is starting is asked more often at first.
@@ -30,9 +29,7 @@ impl ReadyCheck {
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", line])
-            .envs(variables_of(member))
-            .process_group(0);
-        command
+            .envs(member_variables(member))
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
@@ -55,17 +52,13 @@ impl ReadyCheck {
     }
 
     fn run(&mut self) {
-        let (mut told, mut interval, mut has_warned) = (false, FIRST_INTERVAL, false);
+        // A member with a check joins as unready, and has yet to say why.
+        let mut told = None;
+        let mut interval = FIRST_INTERVAL;
+        let mut has_warned = false;
         loop {
-            let tell = |this: &mut Self| {
-                let is_ready = this.passes()?;
-                if is_ready != told {
-                    this.client.set_ready(&this.app, &this.instance, is_ready)?;
-                }
-                anyhow::Ok(is_ready)
-            };
-            match tell(self) {
-                Ok(is_ready) => told = is_ready,
+            match self.check_and_tell(told) {
+                Ok(is_ready) => told = Some(is_ready),
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
                     warn(format!("--ready-cmd: {error:#}"))
                 }
@@ -76,15 +69,20 @@ impl ReadyCheck {
         }
     }
 
-    fn passes(&mut self) -> io::Result<bool> {
-        let (mut check, began) = (self.command.spawn()?, Instant::now());
-        while began.elapsed() < CHECK_TIMEOUT {
-            if let Some(status) = check.try_wait()? {
-                return Ok(status.success());
-            }
-            std::thread::sleep(Duration::from_millis(2) + began.elapsed() / 4);
+    fn check_and_tell(&mut self, told: Option<bool>) -> anyhow::Result<bool> {
+        let status = run_check(&mut self.command, CHECK_TIMEOUT)?;
+        let is_ready = status.is_some_and(|status| status.success());
+        if told != Some(is_ready) {
+            let detail = match status {
+                Some(status) => format!("--ready-cmd failed ({status})"),
+                None => format!("--ready-cmd took more than {} s", CHECK_TIMEOUT.as_secs()),
+            };
+            let readiness = Readiness {
+                detail: (!is_ready).then_some(detail),
+                ..is_ready.into()
+            };
+            self.client.set_readiness(&self.app, &self.instance, &readiness)?;
         }
-        killpg(Pid::from_raw(check.id() as i32), Signal::SIGKILL)?;
-        check.wait().map(|_| false)
+        Ok(is_ready)
     }
 }

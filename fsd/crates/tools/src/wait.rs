@@ -12,7 +12,7 @@ use yarn_sysfs_base::output::{print, print_json};
 use yarn_sysfs_base::span::Span;
 use yarn_sysfs_client::{View, ViewError};
 
-use crate::child;
+use crate::program;
 use crate::reader::{Source, those_that_exist};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     /// How many ready members to wait for, or `all` for the document's number_of_containers [default: 1]
     #[arg(long, value_name = "N")]
     ready: Option<Count>,
-    /// The same, counting members that are not ready too
+    /// The same, counting unready and stopped members too
     #[arg(long, value_name = "N", conflicts_with = "ready")]
     present: Option<Count>,
     /// Fail after this long [default: never]
@@ -73,7 +73,7 @@ pub fn run(args: Args, dirs: &Dirs) -> Result<ExitCode> {
         hosts => hosts?,
     };
     if !args.command.is_empty() {
-        return Ok(child::exec(&args.command, []));
+        return Ok(program::exec(&mut program::command(&args.command)));
     }
     if args.json {
         print_json(&json!({ "component": args.component, args.counted(): hosts }))?;

@@ -12,7 +12,7 @@ use yarn_sysfs_client::wire::members::Join;
 use yarn_sysfs_client::{AppId, ByteSize};
 use yarn_sysfs_containers::{ServiceLaunch, check_id};
 use yarn_sysfs_executor::{Launch, find_user};
-use yarn_sysfs_tools::{MEMBER_VARIABLES, MemberFlags, enclosing_app};
+use yarn_sysfs_tools::{MemberFlags, enclosing_app, is_member_variable};
 
 use crate::limit_flags::LimitFlags;
 
@@ -124,7 +124,7 @@ impl Args {
         let mut launch = Launch {
             command: self.command,
             env: std::env::vars_os()
-                .filter(|(name, _)| !MEMBER_VARIABLES.iter().any(|own| name == own))
+                .filter(|(name, _)| !name.to_str().is_some_and(is_member_variable))
                 .collect(),
             workdir: self
                 .workdir

@@ -7,7 +7,7 @@ use yarn_sysfs_client::wire::containers::Started;
 use yarn_sysfs_client::{Client, DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
 use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Launch, Op, ViewOptions};
-use yarn_sysfs_tools::{ReadyCheck, variables_of};
+use yarn_sysfs_tools::{ReadyCheck, member_variables};
 
 use super::args::{Job, set_variable};
 use super::child::Child;
@@ -24,8 +24,8 @@ pub fn launch(
 ) -> Result<()> {
     let mut launch = job.launch.clone();
     let member = member::join(client, job, child.process.pid)?;
-    for (name, value) in member.iter().flat_map(variables_of) {
-        set_variable(&mut launch, name, value);
+    for (name, value) in member.iter().flat_map(member_variables) {
+        set_variable(&mut launch, &name, value);
     }
     let mut with_view = None;
     set_variable(&mut launch, DIR_VARIABLE, &dirs.runtime);
