@@ -5,7 +5,7 @@ use std::path::Path;
 use nix::unistd::{Gid, Uid, getgid, getuid};
 
 use crate::credentials::Credentials;
-use crate::error::Error;
+use crate::error::{Error, SetupError};
 use crate::log;
 use crate::policy::Policy;
 
@@ -41,7 +41,7 @@ impl Authority {
     /// The operations get no further than the setuid executor would have let that daemon go.
     pub fn on_behalf_of(daemon: &Credentials) -> Result<Self, Error> {
         if !getuid().is_root() {
-            return Err(Error::Setup("only root may act on behalf of another user".into()));
+            return Err(SetupError::NotRoot.into());
         }
         let policy = Policy::load()?;
         policy.admit_credentials(daemon)?;
@@ -76,6 +76,6 @@ impl Authority {
             return Ok(());
         };
         log::append(log_file, self.uid, entries)
-            .map_err(|error| Error::Setup(format!("cannot write the log {}: {error}", log_file.display())))
+            .map_err(|error| SetupError::WriteLog(log_file.clone(), error).into())
     }
 }

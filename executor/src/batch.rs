@@ -1,13 +1,12 @@
 //! Runs a batch: validate all of it, log it, act in order, and undo on failure.
 
-use std::io;
 use std::os::fd::OwnedFd;
 
 use nix::unistd::Uid;
 use rustix::process::Signal;
 
 use crate::authority::Authority;
-use crate::error::Error;
+use crate::error::{Error, SetupError, StepError};
 use crate::op::{Op, ViewOptions};
 use crate::policy::Policy;
 use crate::{cgroup, fuse, launch, renew, traffic, validate};
@@ -17,7 +16,7 @@ use crate::{cgroup, fuse, launch, renew, traffic, validate};
 /// This is the way in for a fuzzer. `policy` is the text of a policy file.
 pub fn check_batch(policy: &[u8], batch: &[u8]) -> Result<Vec<Op>, Error> {
     const NOBODY: Uid = Uid::from_raw(65534);
-    let authority = Authority::within(Policy::parse(policy).map_err(Error::Setup)?, NOBODY);
+    let authority = Authority::within(Policy::parse(policy).map_err(SetupError::ParsePolicy)?, NOBODY);
     let ops = parse(batch)?;
     validate::batch(&ops, &authority)?;
     Ok(ops)
@@ -54,7 +53,7 @@ fn act(ops: &[Op], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
             _ => {}
         }
         // A caller can make earlier steps slow, and a process can become root's meanwhile.
-        let checked = validate::again(op, authority).map_err(io::Error::other);
+        let checked = validate::again(op, authority).map_err(StepError::Refused);
         if let Err(cause) = checked.and_then(|()| done.apply(op, authority)) {
             return Err(Error::failed(op, done.roll_back(cause, authority)));
         }
@@ -70,7 +69,7 @@ struct Done {
 
 impl Done {
     /// Undoes what was done, last first. Returns `cause`, and with it whatever could not be undone.
-    fn roll_back(self, cause: io::Error, authority: &Authority) -> String {
+    fn roll_back(self, cause: StepError, authority: &Authority) -> String {
         let mut message = cause.to_string();
         for undo in self.undo.iter().rev() {
             if let Err(error) = Self::default().apply(undo, authority) {
@@ -80,7 +79,7 @@ impl Done {
         message
     }
 
-    fn apply(&mut self, op: &Op, authority: &Authority) -> io::Result<()> {
+    fn apply(&mut self, op: &Op, authority: &Authority) -> Result<(), StepError> {
         match op {
             Op::MountCgroup { controller, target } => cgroup::mount(controller, target)?,
             Op::CreateCgroup { parent, name } => self.undo.extend(cgroup::create(parent, name)?),
@@ -124,8 +123,8 @@ impl Done {
             Op::RemoveClass { qdisc, class } => traffic::remove_class(qdisc, *class)?,
             Op::RemoveQdisc { qdisc } => traffic::remove_qdisc(qdisc)?,
             Op::Signal { process, signal } => {
-                let signal =
-                    Signal::from_named_raw(*signal).ok_or_else(|| io::Error::other("no such signal"))?;
+                let signal = Signal::from_named_raw(*signal)
+                    .ok_or_else(|| StepError::Refused("no such signal".into()))?;
                 process.signal(signal)?;
             }
             Op::Terminate { process, cgroup } => cgroup::terminate(cgroup, process)?,
@@ -133,7 +132,7 @@ impl Done {
             Op::UnmountFuse { target } => fuse::unmount(target)?,
             Op::RenewView { process, view } => renew::renew(process, view)?,
             Op::Launch(_) | Op::StartLauncher(_) | Op::WithView(_) => {
-                return Err(io::Error::other("a launch cannot be part of an undo"));
+                return Err(StepError::Refused("a launch cannot be part of an undo".into()));
             }
         }
         Ok(())

@@ -1,17 +1,19 @@
 //! Changes cgroups. Each directory is checked to be on a cgroup filesystem before it is touched.
 
-use std::fs::{self, File};
+use std::ffi::{CString, OsStr};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{AtFlags, Mode, OFlags, chmodat, fstatfs, mkdirat, unlinkat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, fchmod, fstatfs, mkdirat, unlinkat};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 use rustix::process::Signal;
 
-use crate::error::During;
+use crate::error::StepError;
 use crate::op::Op;
 use crate::{paths, sys};
 use yarn_sysfs_process::{Process, is_real_time};
@@ -47,6 +49,18 @@ impl Cgroup {
             .write_all(format!("{value}\n").as_bytes())
     }
 
+    fn children(&self) -> io::Result<Vec<PathBuf>> {
+        let mut names = Vec::new();
+        for entry in Dir::new(paths::open_at(&self.dir, ".", OFlags::DIRECTORY)?)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if entry.file_type() == FileType::Directory && name != "." && name != ".." {
+                names.push(name.into());
+            }
+        }
+        Ok(names)
+    }
+
     fn pids(&self) -> io::Result<Vec<u32>> {
         Ok(self
             .read("cgroup.procs")?
@@ -60,14 +74,20 @@ pub fn mount(controller: &str, target: &Path) -> io::Result<()> {
     if Cgroup::open(target).is_ok() {
         return Ok(());
     }
-    fs::create_dir_all(target)?;
+    let above = paths::open_dir(target.parent().ok_or(ErrorKind::InvalidInput)?)?;
+    match mkdirat(&above, controller, Mode::from_raw_mode(0o755)) {
+        Ok(()) | Err(Errno::EXIST) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    let target = paths::open_at(&above, controller, OFlags::PATH | OFlags::DIRECTORY)?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    let options = CString::new(controller)?;
     Ok(rustix::mount::mount(
         "cgroup",
-        target,
+        paths::of_descriptor(&target),
         "cgroup",
         flags,
-        &*std::ffi::CString::new(controller)?,
+        &*options,
     )?)
 }
 
@@ -78,7 +98,7 @@ pub fn create(parent: &Path, name: &str) -> io::Result<Option<Op>> {
     match mkdirat(&above, name, mode) {
         Ok(()) => {
             // Whatever the caller's umask: the daemon and the container's own runtime read these files.
-            chmodat(&above, name, mode, AtFlags::empty())?;
+            fchmod(paths::open_at(&above, name, OFlags::DIRECTORY)?, mode)?;
             Ok(Some(Op::PruneCgroup {
                 cgroup: parent.join(name),
             }))
@@ -95,9 +115,9 @@ pub fn write(
     value: &str,
     expect: Option<&str>,
     undo: &mut Vec<Op>,
-) -> io::Result<()> {
+) -> Result<(), StepError> {
     let cgroup = Cgroup::open(path)?;
-    let before = cgroup.read(file).during("the kernel does not offer this file")?;
+    let before = cgroup.read(file).map_err(StepError::ReadControlFile)?;
     cgroup.write(file, value)?;
     if let Some(value) = earlier_value(file, value, &before) {
         undo.push(Op::WriteCgroup {
@@ -117,10 +137,7 @@ pub fn write(
     if now.lines().any(holds) {
         return Ok(());
     }
-    Err(io::Error::other(format!(
-        "the kernel reads it back as {:?}",
-        now.trim()
-    )))
+    Err(StepError::ReadBack(now.trim().into()))
 }
 
 /// What to write to bring back `before`, the file's content before `value` was written.
@@ -141,48 +158,45 @@ fn earlier_value(file: &str, value: &str, before: &str) -> Option<String> {
     Some(line.map_or_else(|| format!("{device} {unlimited}"), String::from))
 }
 
-pub fn join(path: &Path, process: Option<&Process>) -> io::Result<()> {
+pub fn join(path: &Path, process: Option<&Process>) -> Result<(), StepError> {
     let cgroup = Cgroup::open(path)?;
     let enter = || match process {
         // A thread that moves itself on v1 skips a system-wide lock, which costs milliseconds.
         // The process that runs a launch has this one thread.
         None => cgroup.write(if cgroup.v2 { "cgroup.procs" } else { "tasks" }, "0"),
-        Some(process) if process.open()?.is_some() => cgroup.write("cgroup.procs", &process.pid.to_string()),
+        Some(process) if !process.has_ended()? => cgroup.write("cgroup.procs", &process.pid.to_string()),
         Some(_) => Err(Errno::SRCH.into()),
     };
     let pid = process.map_or(std::process::id(), |process| process.pid);
     match enter() {
         // With real-time group scheduling, a new cpu cgroup has no real-time share and takes no such process.
         Err(error) if error.kind() == ErrorKind::InvalidInput && is_real_time(pid)? => {
-            sys::use_normal_scheduling(pid).and_then(|()| enter()).during(
-                "it takes no real-time process, so put `chrt --other 0` in front of the command that starts this one",
-            )?;
+            sys::use_normal_scheduling(pid)
+                .and_then(|()| enter())
+                .map_err(StepError::LeaveRealTime)?;
             if process.is_none() {
                 let _ = writeln!(io::stderr(), "{LOST_REAL_TIME}");
             }
             Ok(())
         }
-        entered => entered,
+        entered => Ok(entered?),
     }
 }
 
 /// `path` and the cgroups beneath it, parents first. Empty if `path` does not exist.
 fn subtree(path: &Path) -> io::Result<Vec<PathBuf>> {
-    match Cgroup::open(path) {
+    let children = match Cgroup::open(path).and_then(|cgroup| cgroup.children()) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         other => other?,
     };
     let mut all = vec![path.to_owned()];
-    for entry in fs::read_dir(path)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            all.extend(subtree(&entry.path())?);
-        }
+    for name in children {
+        all.extend(subtree(&path.join(name))?);
     }
     Ok(all)
 }
 
-pub fn kill(path: &Path) -> io::Result<()> {
+pub fn kill(path: &Path) -> Result<(), StepError> {
     let kill_all = || {
         subtree(path)?
             .iter()
@@ -224,20 +238,20 @@ fn kill_members(path: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
-pub fn terminate(path: &Path, process: &Process) -> io::Result<()> {
+pub fn terminate(path: &Path, process: &Process) -> Result<(), StepError> {
     for member in subtree(path)? {
         if Cgroup::open(&member)?.pids()?.contains(&process.pid) {
-            return process.signal(Signal::TERM);
+            return Ok(process.signal(Signal::TERM)?);
         }
     }
     if process.has_ended()? {
         Ok(())
     } else {
-        Err(io::Error::other("it is not in that cgroup"))
+        Err(StepError::NotInCgroup)
     }
 }
 
-pub fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> Result<(), StepError> {
     // A process stays charged for a moment after it has left the list.
     subtree(path)?
         .iter()
@@ -258,11 +272,11 @@ pub fn prune(path: &Path) -> io::Result<bool> {
 }
 
 /// The kernel has no event for this on cgroup v1, so it asks again, less often as time passes.
-fn poll_until(mut done: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+fn poll_until(mut done: impl FnMut() -> io::Result<bool>) -> Result<(), StepError> {
     let start = Instant::now();
     while !done()? {
         if start.elapsed() > EXIT_TIMEOUT {
-            return Err(io::Error::new(ErrorKind::TimedOut, "it still holds processes"));
+            return Err(StepError::EmptyCgroup);
         }
         std::thread::sleep(Duration::from_millis(1) + start.elapsed() / 4);
     }

@@ -8,10 +8,11 @@ use std::process::Command;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{getegid, geteuid, setgroups, setresgid, setresuid};
+use nix::unistd::{Gid, getegid, geteuid, getgroups, setgroups, setresgid, setresuid};
 
 use crate::authority::Authority;
-use crate::error::{During, Error};
+use crate::credentials::Credentials;
+use crate::error::{Error, SetupError, StepError};
 use crate::namespace::enter_user_namespace;
 use crate::op::Launch;
 use crate::op::ViewOptions;
@@ -39,9 +40,7 @@ pub(crate) fn exec(launch: &Launch, options: &ViewOptions, authority: &Authority
 /// That is safe because the caller chooses neither the program nor the place of any mount.
 pub(crate) fn exec_launcher(launch: &Launch, options: &ViewOptions, authority: &Authority) -> Error {
     if options.etc_hosts {
-        return Error::Setup(
-            "the launcher runs as root, so it gets no /etc/hosts that a job can write".into(),
-        );
+        return SetupError::LauncherHosts.into();
     }
     // The policy's path, and not the caller's, whose links could have changed since validation.
     let Some(program) = authority.launcher() else {
@@ -66,7 +65,12 @@ fn replace_process(program: &OsStr, launch: &Launch) -> Error {
     }
 }
 
-fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &Authority) -> io::Result<()> {
+fn prepare(
+    launch: &Launch,
+    options: &ViewOptions,
+    hide: Hide<'_>,
+    authority: &Authority,
+) -> Result<(), StepError> {
     // Users are looked up while the mounts are still the host's.
     let user = launch
         .user
@@ -78,12 +82,12 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
     let (uid, gid) = user.map_or((authority.uid, authority.gid), |user| (user.uid, user.gid));
     // The user database may answer differently now than it did during validation.
     if let Some(policy) = &authority.policy {
-        policy.permit_user(authority.uid, uid).map_err(io::Error::other)?;
+        policy
+            .permit_user(authority.uid, uid)
+            .map_err(StepError::Refused)?;
     }
     if groups.is_some() && !geteuid().is_root() {
-        return Err(io::Error::other(
-            "running as another user needs root or yarn-sysfs-executor",
-        ));
+        return Err(StepError::NeedsRoot);
     }
     let inherited_dir = std::env::current_dir();
 
@@ -97,30 +101,35 @@ fn prepare(launch: &Launch, options: &ViewOptions, hide: Hide<'_>, authority: &A
         } else {
             Links::Any
         };
-        view::mount(view, hide, links)?;
-        view::mount_parts(options, links)?;
+        let all_groups = groups.clone().map_or_else(getgroups, Ok)?;
+        let user = Credentials {
+            uid: uid.as_raw(),
+            groups: all_groups.into_iter().chain([gid]).map(Gid::as_raw).collect(),
+        };
+        view::mount(view, options, hide, links, &user)?;
         umask(callers_mask);
     }
 
     if let Some(groups) = groups {
-        setgroups(&groups).during("setting the groups")?;
+        setgroups(&groups).map_err(StepError::SetGroups)?;
     }
-    setresgid(gid, gid, gid).during("setting the group")?;
-    setresuid(uid, uid, uid).during("setting the user")?;
+    setresgid(gid, gid, gid).map_err(StepError::SetGid)?;
+    setresuid(uid, uid, uid).map_err(StepError::SetUid)?;
     // An id of -1 in the user database means "leave it as it is" to both calls.
     if (geteuid(), getegid()) != (uid, gid) {
-        return Err(io::Error::other(format!(
-            "uid {uid} and gid {gid} are not ids that a process can have"
-        )));
+        return Err(StepError::ImpossibleIds(uid.as_raw(), gid.as_raw()));
     }
     // After the change of user, which clears it: the command ends with the process that waits for it.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
 
     // By path and as the user, so that the directory is neither a hidden one nor closed to that user.
     match &launch.workdir {
-        Some(dir) => std::env::set_current_dir(dir).during(format_args!("entering {dir:?}")),
+        Some(dir) => {
+            std::env::set_current_dir(dir).map_err(|error| StepError::EnterWorkdir(dir.clone(), error))
+        }
         None => inherited_dir
             .and_then(std::env::set_current_dir)
-            .or_else(|_| std::env::set_current_dir("/")),
+            .or_else(|_| std::env::set_current_dir("/"))
+            .map_err(StepError::Call),
     }
 }

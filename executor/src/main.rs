@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use nix::unistd::{Uid, geteuid, setresuid};
 use yarn_sysfs_executor::{
-    Authority, Error, POLICY_FILE, installed_launcher, rehearse_view, serve, shed_inheritance,
+    Authority, Error, POLICY_FILE, SetupError, installed_launcher, rehearse_view, serve, shed_inheritance,
 };
 
 const USAGE: &str = "usage: yarn-sysfs-executor check    test the installation
@@ -40,15 +40,11 @@ fn check() -> Result<(), Error> {
 
 fn assume_root() -> Result<Authority, Error> {
     if !geteuid().is_root() {
-        return Err(Error::Setup(
-            "the executor is not running as root; make root its owner, give it mode 4750 and the daemon's group, \
-             and keep it off nosuid mounts and out of NoNewPrivileges"
-                .into(),
-        ));
+        return Err(SetupError::NotSetuid.into());
     }
     let authority = Authority::delegated()?;
     // With the real uid gone too, the caller cannot stop a batch halfway.
     let root = Uid::from_raw(0);
-    setresuid(root, root, root).map_err(|errno| Error::Setup(format!("cannot become root: {errno}")))?;
+    setresuid(root, root, root).map_err(SetupError::BecomeRoot)?;
     Ok(authority)
 }

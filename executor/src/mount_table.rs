@@ -1,14 +1,16 @@
 //! Reads `/proc/PID/mountinfo`. This is the project's only parser of that file.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rustix::fs::{AtFlags, CWD, Statx, StatxFlags, statx};
+use rustix::fs::{AtFlags, Mode, OFlags, Statx, StatxFlags, open, statx};
+use rustix::io::Errno;
 
-use crate::fuse_mount::SUBTYPE;
+/// The table shows the type of a daemon's filesystem as `fuse.yarn-sysfs`.
+pub const SUBTYPE: &str = "yarn-sysfs";
 
 /// One line of the table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,7 +49,7 @@ pub fn read_of(pid: u32) -> io::Result<Vec<Mount>> {
 
 /// The mount that holds `path`. `None` if the path does not exist, or its mount is outside this process's root.
 pub fn holding(path: &Path) -> io::Result<Option<Mount>> {
-    find(cached_status(CWD, path), read)
+    find(path, read)
 }
 
 /// Whether `path` is on a daemon's filesystem, live or dead.
@@ -58,12 +60,22 @@ pub fn is_on_tree(path: &Path) -> io::Result<bool> {
 /// Like [`holding`], for an absolute path as process `pid` sees it.
 pub fn holding_for(pid: u32, path: &Path) -> io::Result<Option<Mount>> {
     let inside = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
-    find(cached_status(CWD, &inside), || read_of(pid))
+    find(&inside, || read_of(pid))
 }
 
 /// Like [`holding`], for an open file or directory.
 pub fn holding_fd(file: impl AsFd) -> io::Result<Option<Mount>> {
-    find(cached_status(file, Path::new("")), read)
+    let id = id_of(file)?;
+    Ok(read()?.into_iter().find(|mount| mount.id == id))
+}
+
+/// The id of the mount that holds an open file. `statx` tells it only since Linux 5.8.
+pub fn id_of(file: impl AsFd) -> io::Result<u64> {
+    let info = fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", file.as_fd().as_raw_fd()))?;
+    let id = info
+        .lines()
+        .find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok());
+    id.ok_or_else(|| io::Error::other("fdinfo has no mnt_id"))
 }
 
 /// `statx` that sends the filesystem no request, since its server may be dead. An empty `path` means `dir`.
@@ -76,20 +88,10 @@ pub fn cached_status(dir: impl AsFd, path: &Path) -> io::Result<Statx> {
     )?)
 }
 
-fn find(
-    status: io::Result<Statx>,
-    table: impl FnOnce() -> io::Result<Vec<Mount>>,
-) -> io::Result<Option<Mount>> {
-    let id = match status {
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-            ) =>
-        {
-            return Ok(None);
-        }
-        status => status?.stx_mnt_id,
+fn find(path: &Path, table: impl FnOnce() -> io::Result<Vec<Mount>>) -> io::Result<Option<Mount>> {
+    let id = match open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+        file => id_of(file?)?,
     };
     Ok(table()?.into_iter().find(|mount| mount.id == id))
 }

@@ -62,6 +62,7 @@ pub enum Op {
     /// Detaches what `MountFuse` mounted on `target`.
     UnmountFuse { target: PathBuf },
     /// Mounts `view` over a process's `/hadoop/yarn/sysfs`, if that is the same view from an earlier daemon.
+    /// It does the same for the process's `self/` and `/etc/hosts`.
     RenewView { process: Process, view: PathBuf },
     /// Replaces the process that runs the batch with a command. It must come last.
     Launch(Launch),

@@ -1,12 +1,14 @@
 //! Opens and compares paths without following links.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
+
+use crate::error::Untrusted;
 
 /// Opens `path` from `dir`. A symbolic link anywhere in it is an error. A new file is private.
 pub fn open_at(dir: impl AsFd, path: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
@@ -31,6 +33,11 @@ pub fn open_at(dir: impl AsFd, path: impl AsRef<Path>, flags: OFlags) -> io::Res
 /// A handle that names a directory. Getting it asks nothing of the directory's own filesystem.
 pub fn open_dir(path: &Path) -> io::Result<OwnedFd> {
     open_at(CWD, path, OFlags::PATH | OFlags::DIRECTORY)
+}
+
+/// Names the open file itself, for the few calls that take no descriptor.
+pub fn of_descriptor(file: impl AsFd) -> PathBuf {
+    format!("/proc/thread-self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
 /// Which symbolic links [`resolve`] follows.
@@ -61,36 +68,22 @@ pub fn resolve(path: &Path, links: Links) -> io::Result<PathBuf> {
     Err(Errno::LOOP.into())
 }
 
-/// Why a file is not root's own.
-#[derive(Debug, thiserror::Error)]
-pub enum Untrusted {
-    #[error("cannot read {}: {error}", path.display())]
-    Unreadable { path: PathBuf, error: io::Error },
-    #[error("{0} is not owned by root; run: chown root {0}")]
-    Owner(String),
-    #[error("{0} is writable by others; run: chmod go-w {0}")]
-    Mode(String),
-}
-
 /// Checks that only root can change `path` and the directories above it, and that none is a link.
-pub fn check_roots_own(path: &Path) -> Result<(), Untrusted> {
+pub fn check_roots_own(path: &Path) -> Result<fs::Metadata, Untrusted> {
     // From `/` downwards: once a directory is known to be root's alone, nobody can swap its entries.
     if let Some(parent) = path.parent() {
         check_roots_own(parent)?;
     }
-    let unreadable = |error| Untrusted::Unreadable {
-        path: path.into(),
-        error,
-    };
+    let unreadable = |error| Untrusted::Unreadable(path.into(), error);
     let file = fs::File::from(open_at(CWD, path, OFlags::PATH).map_err(unreadable)?);
     let status = file.metadata().map_err(unreadable)?;
     if status.uid() != 0 {
-        return Err(Untrusted::Owner(path.display().to_string()));
+        return Err(Untrusted::Owner(path.into()));
     }
     if status.mode() & 0o022 != 0 {
-        return Err(Untrusted::Mode(path.display().to_string()));
+        return Err(Untrusted::Mode(path.into()));
     }
-    Ok(())
+    Ok(status)
 }
 
 /// Whether `path` is absolute and never steps upwards.

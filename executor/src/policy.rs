@@ -11,11 +11,8 @@ use serde::{Deserialize, Deserializer, de};
 use yarn_sysfs_client::text;
 
 use crate::credentials::Credentials;
-use crate::error::Error;
-use crate::paths::{self, Untrusted};
-
-/// No argument or variable can change this path.
-pub const POLICY_FILE: &str = "/etc/yarn-sysfs/executor.toml";
+use crate::error::{POLICY_FILE, SetupError, Untrusted};
+use crate::paths;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,24 +58,17 @@ impl Default for Policy {
 }
 
 impl Policy {
-    pub fn load() -> Result<Self, Error> {
+    pub fn load() -> Result<Self, SetupError> {
         let path = Path::new(POLICY_FILE);
+        paths::check_roots_own(path).map_err(|fault| match fault {
+            Untrusted::Unreadable(..) => SetupError::ReadPolicy(fault),
+            _ => SetupError::TrustPolicy(fault),
+        })?;
         let mut bytes = Vec::new();
-        let read = paths::check_roots_own(path).and_then(|()| {
-            paths::open_at(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK)
-                .and_then(|file| File::from(file).read_to_end(&mut bytes))
-                .map_err(|error| Untrusted::Unreadable {
-                    path: path.into(),
-                    error,
-                })
-        });
-        match read {
-            Ok(_) => Self::parse(&bytes).map_err(|cause| Error::Setup(format!("{POLICY_FILE}: {cause}"))),
-            Err(fault @ Untrusted::Unreadable { .. }) => Err(Error::Setup(format!(
-                "{fault}; create {POLICY_FILE} as a plain file that only root can change"
-            ))),
-            Err(fault) => Err(Error::Setup(fault.to_string())),
-        }
+        paths::open_at(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK)
+            .and_then(|file| File::from(file).read_to_end(&mut bytes))
+            .map_err(|error| SetupError::ReadPolicy(Untrusted::Unreadable(path.into(), error)))?;
+        Self::parse(&bytes).map_err(SetupError::ParsePolicy)
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -104,45 +94,10 @@ impl Policy {
         }
         Ok(file)
     }
-}
 
-/// The `launcher` of the installed policy, if it names one. It is an error if that program is not fit to be one.
-pub fn installed_launcher() -> Result<Option<PathBuf>, Error> {
-    let launcher = Policy::load()?.launcher;
-    launcher
-        .as_deref()
-        .map(check_launcher)
-        .transpose()
-        .map_err(Error::Setup)?;
-    Ok(launcher)
-}
-
-/// A caller who could replace the launcher could run any program without `no_new_privs`.
-pub(crate) fn check_launcher(program: &Path) -> Result<(), String> {
-    let shown = program.display();
-    match paths::check_roots_own(program) {
-        Ok(()) => {}
-        Err(fault @ Untrusted::Unreadable { .. }) => {
-            return Err(format!(
-                "{fault}; set launcher in {POLICY_FILE} to what `realpath` prints for the program"
-            ));
-        }
-        Err(fault) => return Err(format!("the launcher {shown} is not safe: {fault}")),
-    }
-    let status = program.metadata().map_err(|error| format!("{shown}: {error}"))?;
-    if !status.is_file() || status.mode() & libc::S_ISUID == 0 {
-        return Err(format!(
-            "the launcher {shown} is not a setuid program; run: chmod 6050 {shown}"
-        ));
-    }
-    Ok(())
-}
-
-impl Policy {
     /// Checks that the caller is root or in the group.
-    pub fn admit(&self, caller: Uid) -> Result<(), Error> {
-        let groups =
-            getgroups().map_err(|errno| Error::Setup(format!("cannot list the caller's groups: {errno}")))?;
+    pub fn admit(&self, caller: Uid) -> Result<(), SetupError> {
+        let groups = getgroups().map_err(SetupError::ListGroups)?;
         let groups = groups.into_iter().chain([getgid()]).map(Gid::as_raw).collect();
         self.admit_credentials(&Credentials {
             uid: caller.as_raw(),
@@ -150,17 +105,18 @@ impl Policy {
         })
     }
 
-    pub(crate) fn admit_credentials(&self, Credentials { uid, groups }: &Credentials) -> Result<(), Error> {
+    pub(crate) fn admit_credentials(
+        &self,
+        Credentials { uid, groups }: &Credentials,
+    ) -> Result<(), SetupError> {
         let name = &self.group;
         let group = Group::from_name(name)
-            .map_err(|errno| Error::Setup(format!("cannot look up the group {name:?}: {errno}")))?
-            .ok_or_else(|| Error::Setup(format!("{POLICY_FILE}: there is no group {name:?}")))?;
+            .map_err(|errno| SetupError::LookUpGroup(name.clone(), errno))?
+            .ok_or_else(|| SetupError::NoGroup(name.clone()))?;
         if *uid == 0 || groups.contains(&group.gid.as_raw()) {
             return Ok(());
         }
-        Err(Error::Setup(format!(
-            "uid {uid} is not in the group {name:?}, which {POLICY_FILE} requires"
-        )))
+        Err(SetupError::NotInGroup(*uid, name.clone()))
     }
 
     /// Checks that `caller` may launch, move or signal processes of `uid`.
@@ -181,6 +137,25 @@ impl Policy {
             Ok(())
         }
     }
+}
+
+/// The `launcher` of the installed policy, if it names one. It is an error if that program is not fit to be one.
+pub fn installed_launcher() -> Result<Option<PathBuf>, SetupError> {
+    let launcher = Policy::load()?.launcher;
+    launcher.as_deref().map(check_launcher).transpose()?;
+    Ok(launcher)
+}
+
+/// A caller who could replace the launcher could run any program without `no_new_privs`.
+pub(crate) fn check_launcher(program: &Path) -> Result<(), SetupError> {
+    let status = paths::check_roots_own(program).map_err(|fault| match fault {
+        Untrusted::Unreadable(..) => SetupError::FindLauncher(fault),
+        _ => SetupError::TrustLauncher(program.into(), fault),
+    })?;
+    if !status.is_file() || status.mode() & libc::S_ISUID == 0 {
+        return Err(SetupError::LauncherNotSetuid(program.into()));
+    }
+    Ok(())
 }
 
 /// Compares numbers, so that a second name for a banned uid is banned too. A failed lookup is a refusal.

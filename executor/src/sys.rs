@@ -61,26 +61,6 @@ pub(crate) fn use_normal_scheduling(pid: u32) -> io::Result<()> {
     })
 }
 
-pub(crate) fn make_private_and_writable(mount: BorrowedFd<'_>) -> io::Result<()> {
-    let change = libc::mount_attr {
-        attr_set: 0,
-        attr_clr: libc::MOUNT_ATTR_RDONLY,
-        propagation: libc::MS_PRIVATE,
-        userns_fd: 0,
-    };
-    // SAFETY: the descriptor is open, and the empty path and `change` outlive the call, which only reads them.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            mount.as_raw_fd(),
-            c"".as_ptr(),
-            libc::AT_EMPTY_PATH,
-            &raw const change,
-            size_of_val(&change),
-        )
-    })
-}
-
 /// Clears the environment, keeps all but the standard descriptors from the programs that this process executes,
 /// and returns the channel if one was inherited.
 ///

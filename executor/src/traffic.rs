@@ -2,27 +2,25 @@
 //!
 //! Class 1 is the link, class 2 all other traffic, and class 3 the parent of the containers' classes.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::error::During;
+use crate::error::StepError;
 use crate::op::{Op, Packets, Qdisc};
 
 /// Returns the operation that undoes this, if it added the qdisc.
-pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Option<Op>> {
+pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> Result<Option<Op>, StepError> {
     let (interface, major) = (&qdisc.interface, qdisc.major());
     // `add` replaces only the kernel's default qdisc, and fails on any that somebody has set up.
     let added = tc(&format!(
         "qdisc add dev {interface} root handle {major:x}: htb default 2\n"
     ));
-    if let Err(error) = &added
-        && !is_ours(qdisc)?
-    {
-        return Err(io::Error::other(format!(
-            "{error}; a root qdisc that yarn-sysfs did not make is never replaced (see: tc qdisc show dev {interface})"
-        )));
-    }
+    let undo = match added {
+        Ok(_) => Some(Op::RemoveQdisc { qdisc: qdisc.clone() }),
+        Err(_) if is_ours(qdisc)? => None,
+        Err(error) => return Err(StepError::ForeignQdisc(error.into(), interface.clone())),
+    };
     let others = if total > containers {
         total - containers
     } else {
@@ -33,7 +31,6 @@ pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Optio
         (2, 1, others, total),
         (3, 1, containers, containers),
     ];
-    let undo = added.is_ok().then(|| Op::RemoveQdisc { qdisc: qdisc.clone() });
     let result = tc(&classes
         .map(|(class, parent, rate, ceil)| class_line(qdisc, class, parent, rate, ceil))
         .concat());
@@ -43,7 +40,7 @@ pub fn add_qdisc(qdisc: &Qdisc, total: u64, containers: u64) -> io::Result<Optio
     result.map(|_| undo)
 }
 
-pub fn remove_qdisc(qdisc: &Qdisc) -> io::Result<()> {
+pub fn remove_qdisc(qdisc: &Qdisc) -> Result<(), StepError> {
     if is_ours(qdisc)? {
         tc(&format!(
             "qdisc del dev {} root handle {:x}:\n",
@@ -54,7 +51,7 @@ pub fn remove_qdisc(qdisc: &Qdisc) -> io::Result<()> {
     Ok(())
 }
 
-pub fn has_class(qdisc: &Qdisc, class: u16) -> io::Result<bool> {
+pub fn has_class(qdisc: &Qdisc, class: u16) -> Result<bool, StepError> {
     let shown = tc(&format!(
         "class show dev {} classid {:x}:{class:x}\n",
         qdisc.interface,
@@ -63,15 +60,19 @@ pub fn has_class(qdisc: &Qdisc, class: u16) -> io::Result<bool> {
     Ok(!shown.trim().is_empty())
 }
 
-pub fn set_class(qdisc: &Qdisc, class: u16, rate: u64, ceiling: u64, packets: &Packets) -> io::Result<()> {
+pub fn set_class(
+    qdisc: &Qdisc,
+    class: u16,
+    rate: u64,
+    ceiling: u64,
+    packets: &Packets,
+) -> Result<(), StepError> {
     let matches = match packets {
         Packets::NetCls => format!("meta cgroup {}", qdisc.class_id(class)),
         Packets::Cgroup { cgroup, level } => {
-            let path = cgroup.strip_prefix("/sys/fs/cgroup").map_err(|_| {
-                io::Error::other(format!(
-                    "nft finds cgroups only in /sys/fs/cgroup, and {cgroup:?} is not"
-                ))
-            })?;
+            let path = cgroup
+                .strip_prefix("/sys/fs/cgroup")
+                .map_err(|_| StepError::MatchCgroup(cgroup.clone()))?;
             format!("socket cgroupv2 level {level} \"{}\"", path.display())
         }
     };
@@ -84,7 +85,7 @@ pub fn set_class(qdisc: &Qdisc, class: u16, rate: u64, ceiling: u64, packets: &P
     tc(&class_line(qdisc, class, 3, rate, ceiling)).map(drop)
 }
 
-pub fn remove_class(qdisc: &Qdisc, class: u16) -> io::Result<()> {
+pub fn remove_class(qdisc: &Qdisc, class: u16) -> Result<(), StepError> {
     // Declaring the table first makes deleting it succeed whether or not it was there.
     nft(&format!("table {0}\ndelete table {0}\n", table(qdisc, class)))?;
     if is_ours(qdisc)? && has_class(qdisc, class)? {
@@ -97,7 +98,7 @@ pub fn remove_class(qdisc: &Qdisc, class: u16) -> io::Result<()> {
     Ok(())
 }
 
-fn is_ours(qdisc: &Qdisc) -> io::Result<bool> {
+fn is_ours(qdisc: &Qdisc) -> Result<bool, StepError> {
     let shown = tc(&format!("qdisc show dev {} root\n", qdisc.interface))?;
     Ok(shown.starts_with(&format!("qdisc htb {:x}: ", qdisc.major())))
 }
@@ -116,18 +117,18 @@ fn table(qdisc: &Qdisc, class: u16) -> String {
     format!("inet yarn_sysfs_{:x}", qdisc.class_id(class))
 }
 
-fn tc(script: &str) -> io::Result<String> {
+fn tc(script: &str) -> Result<String, StepError> {
     run("tc", "-batch", script)
 }
 
-fn nft(script: &str) -> io::Result<String> {
+fn nft(script: &str) -> Result<String, StepError> {
     run("nft", "-f", script)
 }
 
-fn run(name: &str, script_flag: &str, script: &str) -> io::Result<String> {
+fn run(name: &'static str, script_flag: &str, script: &str) -> Result<String, StepError> {
     let program = ["/usr/sbin", "/sbin", "/usr/bin"].map(|dir| Path::new(dir).join(name));
     let program = program.iter().find(|path| path.exists());
-    let program = program.ok_or_else(|| io::Error::other(format!("{name} is not installed")))?;
+    let program = program.ok_or(StepError::FindTool(name))?;
     let mut command = Command::new(program);
     command.args([script_flag, "-"]).env_clear().current_dir("/");
     let mut child = command
@@ -135,7 +136,7 @@ fn run(name: &str, script_flag: &str, script: &str) -> io::Result<String> {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .during(name)?;
+        .map_err(|error| StepError::StartTool(name, error))?;
     let sent = child
         .stdin
         .take()
@@ -143,10 +144,8 @@ fn run(name: &str, script_flag: &str, script: &str) -> io::Result<String> {
     let output = child.wait_with_output()?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!(
-            "{name} says {:?}",
-            said.lines().next().unwrap_or_default()
-        )));
+        let first_line = said.lines().next().unwrap_or_default();
+        return Err(StepError::ToolFailed(name, first_line.into()));
     }
     sent.transpose()?;
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

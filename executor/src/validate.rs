@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use nix::unistd::Uid;
 
 use crate::authority::Authority;
-use crate::error::Error;
+use crate::error::{Error, POLICY_FILE};
 use crate::op::{Launch, Op, Packets, Qdisc};
-use crate::paths;
-use crate::policy::{POLICY_FILE, Policy, check_launcher};
+use crate::policy::{Policy, check_launcher};
 use crate::users::find_user;
+use crate::{mount_table, paths};
 use yarn_sysfs_process::Process;
 
 type Verdict = Result<(), String>;
@@ -148,8 +148,8 @@ impl<'a> Rules<'a> {
             }
             Op::RenewView { process, view } => {
                 require(last, MUST_BE_LAST)?;
-                // A launcher has root's uid, and its view was the caller's to choose in the first place.
-                if !self.is_launcher(process) {
+                // These may have root's uid, and their view was the caller's to fill in the first place.
+                if !self.is_launcher(process) && !self.serves_other_runtime(process) {
                     self.process(process)?;
                 }
                 self.path(view, "roots", |policy| &policy.roots)
@@ -188,7 +188,8 @@ impl<'a> Rules<'a> {
         let is_named =
             |program: &&Path| asked.is_absolute() && asked.canonicalize().is_ok_and(|real| real == *program);
         // First, since a fault in the policy's path is also why no command would match it.
-        self.launcher.map(check_launcher).transpose()?;
+        let fit = self.launcher.map(check_launcher).transpose();
+        fit.map_err(|error| error.to_string())?;
         require(
             self.launcher.filter(is_named).is_some(),
             format!("only the program that launcher in {POLICY_FILE} names keeps its setuid bit in a view"),
@@ -212,9 +213,22 @@ impl<'a> Rules<'a> {
 
     /// Whether it may get TERM and KILL whoever owns it. If that cannot be found out, its owner decides.
     fn may_stop(&self, process: &Process) -> bool {
-        let stops_other_runtimes = self.policy.is_some_and(|policy| policy.stop_other_runtimes);
-        (stops_other_runtimes && process.leads_a_pid_namespace().unwrap_or(false))
-            || self.is_launcher(process)
+        self.is_other_runtimes(process) || self.is_launcher(process)
+    }
+
+    fn is_other_runtimes(&self, process: &Process) -> bool {
+        let is_permitted = self.policy.is_some_and(|policy| policy.stop_other_runtimes);
+        is_permitted && process.leads_a_pid_namespace().unwrap_or(false)
+    }
+
+    /// Whether it is another runtime's container, and every view in it is of a tree that the caller mounted.
+    fn serves_other_runtime(&self, process: &Process) -> bool {
+        let callers = format!("user_id={}", self.caller);
+        let has_only_callers_views = |mounts: Vec<mount_table::Mount>| {
+            let mut views = mounts.iter().filter(|mount| mount.is_tree());
+            views.all(|mount| mount.super_options.contains(&callers))
+        };
+        self.is_other_runtimes(process) && mount_table::read_of(process.pid).is_ok_and(has_only_callers_views)
     }
 
     /// False if that cannot be found out, which only ever refuses more.

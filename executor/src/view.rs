@@ -1,35 +1,27 @@
 //! Gives this process a mount namespace with a view at `/hadoop/yarn/sysfs`, changing nothing on the host.
 //!
-//! Where the host has no such directory, its deepest existing ancestor, often `/`, is replaced in the
-//! namespace by a read-only tmpfs that holds the same entries and the missing path.
+//! The caller may be the one who serves the view, so no name in a view is trusted: see [`open_part`].
 
-use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags, fstat, mkdirat, openat, readlinkat, statx,
-    symlinkat,
-};
-use rustix::io::Errno;
-use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount_change,
-    mount_remount, move_mount, open_tree, unmount,
-};
-use rustix::process::{chroot, fchdir, getegid, geteuid, pivot_root};
+use rustix::fs::{CWD, OFlags};
+use rustix::mount::MountAttrFlags;
+use rustix::process::{getegid, geteuid};
 use yarn_sysfs_client::VIEW_PATH;
 
-use crate::error::During;
-use crate::host;
+use crate::credentials::Credentials;
+use crate::error::StepError;
 use crate::mount_table::{self, Mount};
 use crate::namespace::{enter_mount_namespace, enter_user_namespace};
 use crate::op::ViewOptions;
 use crate::paths::{self, Links};
+use crate::{mount_point, mounts};
 
-const DIRECTORY: Mode = Mode::from_raw_mode(0o755);
+pub(crate) const HOSTS: &str = "/etc/hosts";
+/// The C library asks the socket in here for a name before it reads `/etc/hosts`, and takes its "no" as final.
+const NSCD: &str = "/var/run/nscd";
 
 /// The directories to cover with an empty one.
 pub(crate) enum Hide<'a> {
@@ -38,231 +30,109 @@ pub(crate) enum Hide<'a> {
     ItsTree,
 }
 
-pub(crate) fn mount(view: &Path, hide: Hide<'_>, links: Links) -> io::Result<()> {
+/// `user` is whom the command will run as.
+pub(crate) fn mount(
+    path: &Path,
+    options: &ViewOptions,
+    hide: Hide<'_>,
+    links: Links,
+    user: &Credentials,
+) -> Result<(), StepError> {
     enter_mount_namespace()?;
-    let (view, tree) = clone_view(view)?;
-    let hidden = match hide {
-        Hide::These(dirs) => dirs,
-        Hide::ItsTree => std::slice::from_ref(&tree.point),
+    let (source, tree) = open_view(path)?;
+    // A container's own view has a mount on `self`, which a user namespace may not leave behind.
+    let view = if path == Path::new(VIEW_PATH) {
+        mounts::bind_recursively(source)
+    } else {
+        mounts::bind(source)
     };
-    for dir in hidden {
-        let target = paths::open_dir(dir).during(format_args!("hiding {dir:?}"))?;
-        // A directory above the tree may have been renamed since the mount table was read.
-        if matches!(hide, Hide::ItsTree)
-            && mount_table::cached_status(&target, "".as_ref())?.stx_mnt_id != tree.id
-        {
-            return Err(io::Error::other(format!(
-                "the daemon's mount has moved from {dir:?}"
-            )));
-        }
-        let cover = || {
-            attach(
-                &tmpfs(0o755, MountAttrFlags::MOUNT_ATTR_RDONLY)?,
-                &target,
-                "".as_ref(),
-            )
-        };
-        cover()
-            .during(format_args!("hiding {dir:?}"))
-            .map_err(host::explain_mount)?;
+    let view = view.map_err(StepError::CloneView)?;
+    match hide {
+        Hide::These(dirs) => dirs.iter().try_for_each(|dir| cover(dir, None))?,
+        Hide::ItsTree => cover(&tree.point, Some(tree.id))?,
     }
-    attach(&view, mount_point(links)?, "".as_ref())
-        .during("mounting the view")
-        .map_err(host::explain_mount)
-}
+    mounts::attach(&view, mount_point::open(links, user)?).map_err(StepError::MountView)?;
 
-/// Mounts parts of the view that has just been mounted.
-pub(crate) fn mount_parts(options: &ViewOptions, links: Links) -> io::Result<()> {
-    let view = paths::open_dir(&paths::resolve(Path::new(VIEW_PATH), links)?)?;
-    let clone = |part: &Path| {
-        open_tree(
-            &view,
-            part,
-            OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC,
-        )
-    };
-    if let Some(container) = &options.container {
-        let mount_own = || {
-            attach(
-                &clone(&Path::new("containers").join(container))?,
-                &view,
-                "self".as_ref(),
-            )
-        };
-        match mount_own() {
+    let own = options
+        .container
+        .as_ref()
+        .map(|id| Path::new("containers").join(id));
+    if let Some(own) = &own {
+        match open_part(&view, own).and_then(mounts::bind) {
             // A blocked view may not list the container yet.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            mounted => mounted.during("mounting self/")?,
+            own => own
+                .and_then(|own| mount_self(own, &view))
+                .map_err(StepError::MountSelf)?,
         }
     }
     if options.etc_hosts {
-        let mount_hosts = || {
-            let target = paths::open_at(CWD, paths::resolve("/etc/hosts".as_ref(), links)?, OFlags::PATH)?;
-            attach(&clone("etc-hosts".as_ref())?, target, "".as_ref())
-        };
-        mount_hosts().during("mounting the view's etc-hosts on /etc/hosts")?;
+        mount_hosts(&view, own.as_deref(), links).map_err(StepError::MountHosts)?;
+        hide_nscd(links)?;
     }
     Ok(())
+}
+
+/// Opens a name in a view. A link there would have root mount its target, past the permissions above it.
+pub fn open_part(view: impl AsFd, part: &Path) -> io::Result<OwnedFd> {
+    paths::open_at(view, part, OFlags::PATH)
+}
+
+/// Attaches a container's own directory in the `view` that it has mounted.
+pub fn mount_self(own: OwnedFd, view: impl AsFd) -> io::Result<()> {
+    mounts::attach(own, open_part(view, "self".as_ref())?)
+}
+
+fn mount_hosts(view: &OwnedFd, own: Option<&Path>, links: Links) -> io::Result<()> {
+    let source = match own.map(|own| open_part(view, &own.join("etc-hosts"))) {
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        Some(Ok(source)) => source,
+        // The launcher has not told the daemon of any names to keep.
+        _ => open_part(view, "etc-hosts".as_ref())?,
+    };
+    let target = paths::open_at(CWD, paths::resolve(HOSTS.as_ref(), links)?, OFlags::PATH)?;
+    mounts::attach(mounts::bind(source)?, target)
+}
+
+fn hide_nscd(links: Links) -> Result<(), StepError> {
+    let dir = paths::resolve(NSCD.as_ref(), links).map_err(|error| StepError::Hide(NSCD.into(), error))?;
+    match cover(&dir, None) {
+        Err(StepError::Hide(_, error)) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        covered => covered,
+    }
+}
+
+/// With `mount_id`, only if `dir` is still on that mount: a directory above it may have been renamed.
+fn cover(dir: &Path, mount_id: Option<u64>) -> Result<(), StepError> {
+    let failed = |error| StepError::Hide(dir.into(), error);
+    let target = paths::open_dir(dir).map_err(failed)?;
+    if let Some(expected) = mount_id
+        && mount_table::id_of(&target)? != expected
+    {
+        return Err(StepError::TreeMoved(dir.into()));
+    }
+    let empty = mounts::tmpfs(0o755, MountAttrFlags::MOUNT_ATTR_RDONLY).map_err(failed)?;
+    mounts::attach(empty, target).map_err(failed)
+}
+
+/// Returns the directory, and the mount that it is on.
+pub(crate) fn open_view(path: &Path) -> Result<(OwnedFd, Mount), StepError> {
+    let view = paths::open_dir(path).map_err(|error| StepError::OpenView(path.into(), error))?;
+    // Any other directory would be shown without the protection of those above it.
+    match mount_table::holding_fd(&view)?.filter(Mount::is_tree) {
+        Some(tree) => Ok((view, tree)),
+        None => Err(StepError::NotAView(path.into())),
+    }
 }
 
 /// Takes every step of mounting a view that needs no daemon, so that `doctor` meets the errors that a launch would.
 ///
 /// It moves this process, which must have one thread, to new namespaces for good.
-pub fn rehearse_view(by_executor: bool) -> io::Result<()> {
+pub fn rehearse_view(by_executor: bool) -> Result<(), StepError> {
     if !geteuid().is_root() {
         enter_user_namespace(geteuid().as_raw(), getegid().as_raw())?;
     }
     enter_mount_namespace()?;
-    mount_point(if by_executor { Links::OnlyRoots } else { Links::Any }).map(drop)
-}
-
-/// Returns a detached copy of `view`, and the mount that it is on.
-pub(crate) fn clone_view(view: &Path) -> io::Result<(OwnedFd, Mount)> {
-    let source = paths::open_dir(view).during(format_args!(
-        "opening the view {view:?} (the daemon's mount must propagate to this mount namespace)"
-    ))?;
-    // Any other directory would be shown without the protection of those above it.
-    let Some(tree) = mount_table::holding_fd(&source)?.filter(Mount::is_tree) else {
-        return Err(io::Error::other(format!("{view:?} is not on the daemon's mount")));
-    };
-    let mut flags =
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
-    // A container's own view has a mount on `self`, which a user namespace may not leave behind.
-    flags.set(OpenTreeFlags::AT_RECURSIVE, view == Path::new(VIEW_PATH));
-    let clone = open_tree(source, "", flags)
-        .during("cloning the view")
-        .map_err(host::explain_mount)?;
-    Ok((clone, tree))
-}
-
-/// Opens the directory for the view, making it first if the host has none.
-fn mount_point(links: Links) -> io::Result<OwnedFd> {
-    let wanted = Path::new(VIEW_PATH);
-    let existing = wanted
-        .ancestors()
-        .find(|dir| dir.is_dir())
-        .unwrap_or(Path::new("/"));
-    let missing = wanted.strip_prefix(existing).map_err(io::Error::other)?;
-    // From here on no link is followed, so none that is made meanwhile can move a mount.
-    let existing = paths::resolve(existing, links).during(format_args!("finding {VIEW_PATH}"))?;
-    if !missing.as_os_str().is_empty() {
-        replace_with_copy(&existing, missing)
-            .map_err(host::explain_mount)
-            .map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!(
-                        "making {VIEW_PATH}: {error}; to skip this step, run `sudo mkdir -p {VIEW_PATH}`"
-                    ),
-                )
-            })?;
-    }
-    paths::open_dir(&existing.join(missing)).during(format_args!("opening {VIEW_PATH}"))
-}
-
-/// Covers the directory `existing` with a tmpfs that has its entries, and the path `missing` too.
-fn replace_with_copy(existing: &Path, missing: &Path) -> io::Result<()> {
-    // A recursive clone would leave these out in silence. The change stays in this namespace.
-    for mount in mount_table::read()? {
-        if mount.is_unbindable && mount.point.starts_with(existing) {
-            match mount_change(&mount.point, MountPropagationFlags::PRIVATE) {
-                // Another mount covers it, or this user cannot reach it.
-                Err(Errno::NOENT | Errno::INVAL | Errno::ACCESS) => {}
-                changed => changed.during(mount.point.display())?,
-            }
-        }
-    }
-
-    // Everything is cloned before the tmpfs covers it.
-    let original = paths::open_at(CWD, existing, OFlags::RDONLY | OFlags::DIRECTORY)?;
-    let copy = tmpfs(fstat(&original)?.st_mode & 0o777 | 0o111, MountAttrFlags::empty())?;
-    let mut clones: Vec<(OsString, OwnedFd)> = Vec::new();
-    for entry in Dir::read_from(&original)? {
-        let entry = entry?;
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name == "." || name == ".." || missing.starts_with(name) {
-            continue;
-        }
-        match mirror(&original, name, &copy) {
-            // It has just gone, or it is a dead mount that the command could not use either.
-            Err(Errno::NOENT | Errno::STALE | Errno::NOTCONN) => {}
-            mirrored => {
-                let tree = mirrored.during(existing.join(name).display())?;
-                clones.extend(tree.map(|tree| (name.to_owned(), tree)));
-            }
-        }
-    }
-    let mut made = PathBuf::new();
-    for name in missing {
-        made.push(name);
-        mkdirat(&copy, &made, DIRECTORY)?;
-    }
-
-    attach(&copy, &original, "".as_ref())?;
-    for (name, tree) in clones {
-        attach(&tree, &copy, name.as_ref()).during(existing.join(&name).display())?;
-    }
-    fchdir(&copy)?;
-    if existing == Path::new("/") {
-        make_working_directory_the_root()?;
-    }
-    // A file made here would be lost with the namespace, so making one fails instead.
-    let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
-    Ok(mount_remount(".", flags, "")?)
-}
-
-/// A mount on `/` is not seen until it becomes the root.
-fn make_working_directory_the_root() -> io::Result<()> {
-    match pivot_root(".", ".") {
-        Ok(()) => Ok(unmount(".", UnmountFlags::DETACH)?),
-        // The old root cannot be moved when it is the initramfs. It stays beneath the copy, which covers all of it.
-        Err(Errno::INVAL) => chroot(".").during("chroot"),
-        Err(errno) => Err(errno).during("pivot_root"),
-    }
-}
-
-/// Makes a place in `copy` for the entry `name` of `original`, and returns what is to be mounted there.
-fn mirror(original: &OwnedFd, name: &OsStr, copy: &OwnedFd) -> rustix::io::Result<Option<OwnedFd>> {
-    // The entry may be another filesystem, whose server must not be asked or started.
-    let quietly = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
-    let kind = match statx(original, name, quietly, StatxFlags::TYPE) {
-        // Another user's FUSE mount tells even root nothing.
-        Err(Errno::ACCESS) => FileType::Directory,
-        status => FileType::from_raw_mode(status?.stx_mode.into()),
-    };
-    if kind == FileType::Symlink {
-        symlinkat(readlinkat(original, name, Vec::new())?, copy, name)?;
-        return Ok(None);
-    }
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE
-        | OpenTreeFlags::AT_NO_AUTOMOUNT
-        | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-    let tree = open_tree(original, name, flags)?;
-    if kind == FileType::Directory {
-        mkdirat(copy, name, DIRECTORY)?;
-    } else {
-        openat(
-            copy,
-            name,
-            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
-    }
-    Ok(Some(tree))
-}
-
-fn tmpfs(mode: u32, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
-    let context = fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    fsconfig_set_string(&context, "mode", format!("{mode:o}"))?;
-    fsconfig_create(&context)?;
-    let attributes = attributes | MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
-    Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
-}
-
-/// Mounts `mount` on `path` in `dir`. An empty `path` means `dir`.
-pub(crate) fn attach(mount: &OwnedFd, dir: impl AsFd, path: &Path) -> io::Result<()> {
-    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    Ok(move_mount(mount, "", dir, path, flags)?)
+    let links = if by_executor { Links::OnlyRoots } else { Links::Any };
+    mount_point::open(links, &Credentials::default()).map(drop)
 }

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import rigs
-from rigs import is_alive, setuid
-from rigs.containers import cgroups_of, require_v1, sh
+from rigs import fake_tree, is_alive, setuid
+from rigs.containers import VIEW, cgroups_of, require_v1, sh
 from rigs.setuid import POLICY, SHARED_GID, USERS, as_user, launch, named
 
 
@@ -265,3 +265,41 @@ def test_an_ordinary_directory_is_neither_a_cgroup_nor_a_mount_to_remove(site):
     sh("mount", "-t", "tmpfs", "tmpfs", site.home)
     assert site.batch([{"op": "unmount_fuse", "target": str(site.home)}])[0] is None
     assert site.home.is_mount()
+
+
+@pytest.fixture
+def closed(site):
+    """A directory that every user could read, beneath one that only root can enter."""
+    inner = site.root / "closed/inner"
+    inner.mkdir(parents=True)
+    (inner / "file").write_text("root's\n")
+    inner.parent.chmod(0o700)
+    return inner
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "shown_at"),
+    [
+        ("containers/inner", ".", f"{VIEW}/self/file"),
+        ("containers", "..", f"{VIEW}/self/file"),
+        ("etc-hosts", "file", "/etc/hosts"),
+        ("containers/inner/etc-hosts", "file", "/etc/hosts"),
+    ],
+)
+def test_a_link_in_a_view_is_never_mounted(site, closed, link, target, shown_at):
+    with fake_tree.mounted(site.home / "tree", {"self": None, link: closed / target}) as view:
+        options = {"op": "with_view", "container": "inner", "etc_hosts": shown_at == "/etc/hosts"}
+        error, printed = site.batch([options, launch("/bin/cat", shown_at, view=str(view))])
+    assert printed == ""
+    assert "symbolic link" in error
+
+
+def test_the_copy_that_holds_the_mount_point_opens_no_closed_directory(site):
+    """The test's root has no /hadoop of its own, so the executor runs in one that has."""
+    with fake_tree.mounted(site.home / "tree", {"self": None}) as view:
+        script = f"""mount -t tmpfs -o mode=750,gid={SHARED_GID} tmpfs /hadoop
+            echo kept > /hadoop/file; exec "$@" """
+        prefix = [rigs.BIN, "--dir", site.root / "none", "run", "--", "sh", "-ec", script, "sh"]
+        for user, expected in [("ys-alice", "kept\n"), ("ys-bob", "")]:
+            command = launch("/bin/cat", "/hadoop/file", view=str(view), user=user)
+            assert site.batch([command], prefix=prefix) == (None, expected)

@@ -78,11 +78,13 @@ class Installation:
         """`make` is the fixture `make_daemon`. The daemon runs as its own user, beside the executor."""
         return make(config, dir=self.home / "node", binary=self.binary, prefix=as_user("ys-daemon"))
 
-    def batch(self, operations: object, user: str = "ys-daemon", **options) -> tuple[str | None, str]:
+    def batch(
+        self, operations: object, user: str = "ys-daemon", prefix=(), **options
+    ) -> tuple[str | None, str]:
         """Sends the executor a batch. Returns its error, if any, and what a launched command printed."""
         ours, theirs = socket.socketpair()
         # The shell only moves the socket to the descriptor where the executor expects it.
-        command = [*as_user(user), "sh", "-c", 'exec "$0" batch 3<&0 </dev/null', self.executor]
+        command = [*prefix, *as_user(user), "sh", "-c", 'exec "$0" batch 3<&0 </dev/null', self.executor]
         with (
             ours,
             subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE, text=True, **options) as process,

@@ -18,7 +18,7 @@ use crate::describe::{Candidate, describe};
 use crate::error::{ContainerError, unenforceable};
 use crate::exit_note;
 use crate::record::{ContainerRecord, RECORDS, Records};
-use crate::resources::Cgroups;
+use crate::resources::{Cgroups, caller_limits};
 use crate::room::{Admission, Room};
 
 const MOVE_ATTEMPTS: u32 = 5;
@@ -36,7 +36,7 @@ impl Containers {
             .clone()
             .unwrap_or_else(|| self.default_id(caller, request.pid));
         let mut candidate = describe(caller, id, &self.0.boot, &request).await?;
-        let is_nested = !caller.is_admin && self.check_stays_in_limits(&candidate).is_err();
+        let is_nested = candidate.is_bound && self.check_stays_in_limits(&candidate).is_err();
         if is_nested && request.may_share_limits && request.limits == Limits::default() {
             // It stays in its parent's cgroups, so it is only tracked.
             candidate.record.allocation.kind = ContainerKind::External;
@@ -75,7 +75,7 @@ impl Containers {
         request: &NewContainer,
         mut candidate: Candidate,
     ) -> Result<Started, ContainerError> {
-        self.provide_app(caller, request, &candidate).await?;
+        candidate.record.app_owner = self.provide_app(caller, request, &candidate).await?;
         let dirs = self.0.host.dirs.clone();
         let (app, is_monitored) = (request.app.clone(), request.monitored);
         let mut started = off_thread(move || prepare_directories(&dirs, app.as_ref(), is_monitored)).await?;
@@ -88,7 +88,7 @@ impl Containers {
             Admission::New => self.plan_and_record(caller, request, &mut candidate).await?,
             Admission::Repeated(earlier) => {
                 candidate.record = *earlier;
-                self.plan(caller, &mut candidate).await?.ops
+                self.plan(&mut candidate).await?.ops
             }
         };
         let record = candidate.record;
@@ -128,7 +128,7 @@ impl Containers {
         request: &NewContainer,
         candidate: &mut Candidate,
     ) -> Result<Vec<Op>, ContainerError> {
-        let plan = self.plan(caller, candidate).await?;
+        let plan = self.plan(candidate).await?;
         let record = &candidate.record;
         // Asked again in the step that lists it, so that no drain and no other start comes in between.
         let listed = {
@@ -203,20 +203,31 @@ impl Containers {
         }
     }
 
-    async fn plan(&self, caller: Caller, candidate: &mut Candidate) -> Result<Plan<'_>, ContainerError> {
+    async fn plan(&self, candidate: &mut Candidate) -> Result<Plan<'_>, ContainerError> {
         if !candidate.record.is_managed() {
             return Ok(Plan {
                 ops: Vec::new(),
                 _shared_setup: None,
             });
         }
-        if !caller.is_admin {
+        if candidate.is_bound {
             self.check_stays_in_limits(candidate)?;
         }
-        let (cgroups, shared_setup) = self.find_cgroups(&candidate.record).await?;
+        let (mut cgroups, shared_setup) = self.find_cgroups(&candidate.record).await?;
         let mut allocation = candidate.record.allocation.clone();
-        let planned =
-            self.with_chain(move |chain| chain.start(&mut allocation, cgroups).map(|ops| (ops, allocation)));
+        let bound_pid = candidate.is_bound.then_some(candidate.record.process.pid);
+        let may_nest = self.0.may_nest;
+        let planned = self.with_chain(move |chain| {
+            if let Some(pid) = bound_pid {
+                caller_limits::place(&mut cgroups, &mut allocation, pid, may_nest)
+                    .context("cannot read the caller's limits")?;
+            }
+            let mut ops = chain.start(&mut allocation, cgroups)?;
+            ops.extend(
+                caller_limits::limit_pids(&mut allocation).inspect_err(|_| chain.abandon(&allocation))?,
+            );
+            anyhow::Ok((ops, allocation))
+        });
         let (ops, allocation) = planned.await.map_err(unenforceable)?;
         candidate.record.allocation = allocation;
         Ok(Plan {
@@ -284,14 +295,14 @@ impl Containers {
         }
     }
 
-    /// Adds the application if it is missing. That can wait for a view, so no lock is held meanwhile.
+    /// Returns the application's owner, and adds it if it is missing. That can wait for a view, so no lock is held meanwhile.
     async fn provide_app(
         &self,
         caller: Caller,
         request: &NewContainer,
         candidate: &Candidate,
-    ) -> Result<(), ContainerError> {
-        let Some(id) = &request.app else { return Ok(()) };
+    ) -> Result<Option<u32>, ContainerError> {
+        let Some(id) = &request.app else { return Ok(None) };
         let node = &self.0.host.node;
         let app = match node.app(id) {
             Some(app) if app.origin != origin::TEMPORARY && !app.is_unverified => app,
@@ -308,7 +319,7 @@ impl Containers {
             }
         };
         if caller.may_act_as(app.owner.uid) {
-            Ok(())
+            Ok(Some(app.owner.uid))
         } else {
             Err(NodeError::NotOwner(id.clone()).into())
         }
@@ -326,7 +337,7 @@ impl Containers {
             .room(&self.records())
             .admit(caller, &candidate.record, request.granted)?;
         if matches!(admission, Admission::New) && !request.temporary_app {
-            self.plan(caller, &mut candidate).await?;
+            self.plan(&mut candidate).await?;
             self.abandon(&candidate.record).await;
         }
         Ok(())

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,6 +29,8 @@ use crate::room::Capacity;
 /// After this long, a write is left to the store's backlog.
 const PROMPT_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
+type BeforeStop = Box<dyn Fn(AppId, String) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Containers(pub(crate) Arc<Inner>);
@@ -38,6 +41,9 @@ pub(crate) struct Inner {
     pub runner: Arc<dyn BatchRunner>,
     /// The setuid program behind `runner`, if the daemon uses one.
     pub executor: Option<PathBuf>,
+    /// Whether a container's cgroups can go beneath its caller's. The executor's policy would not allow that.
+    pub may_nest: bool,
+    pub before_stop: OnceLock<BeforeStop>,
     pub boot: String,
     pub capacity: Capacity,
     pub stop_grace: Duration,
@@ -79,7 +85,9 @@ impl Containers {
         Ok(Self(Arc::new(Inner {
             chain,
             runner,
+            may_nest: rustix::process::geteuid().is_root() && config.cgroup_root.is_none(),
             executor,
+            before_stop: OnceLock::new(),
             boot: time::boot_id()?,
             capacity: Capacity::new(getrlimit(Resource::Nofile).current, &host.node.limits()),
             stop_grace: Duration::from_secs(config.stop_grace_seconds.unwrap_or(10)),
@@ -92,6 +100,19 @@ impl Containers {
             events: broadcast::Sender::new(32),
             host,
         })))
+    }
+
+    /// `hook` gets a container's application and id, and is awaited before that container gets TERM. Call it once.
+    pub fn before_stop<F>(&self, hook: impl Fn(AppId, String) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let is_first = self
+            .0
+            .before_stop
+            .set(Box::new(move |app, id| Box::pin(hook(app, id))))
+            .is_ok();
+        assert!(is_first, "there is room for one hook");
     }
 
     /// Without a running container's usage, so it reads no cgroup.

@@ -15,7 +15,7 @@ use yarn_sysfs_executor::{Op, Process};
 use crate::containers::Containers;
 use crate::error::{ContainerError, unenforceable};
 use crate::record::ContainerRecord;
-use crate::resources::Cgroups;
+use crate::resources::{Cgroups, caller_limits};
 
 /// How long a killed container may take to go.
 const KILL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -30,6 +30,7 @@ impl Containers {
         let grace_end = since_boot_ms().saturating_add(grace.as_millis().try_into().unwrap_or(u64::MAX));
         self.change(id, record.process, |now| now.grace_end = Some(grace_end));
         let stop = async {
+            self.announce_stop(&record).await;
             let blocking_traps = self.terminate(&record).await?;
             let trap_delay = term_targets::trap_delay(grace);
             if timeout(trap_delay, ended()).await.is_ok() {
@@ -55,6 +56,13 @@ impl Containers {
         tokio::join!(stop, save).0?;
         self.sync_view(record.app.as_ref()).await;
         Ok(())
+    }
+
+    /// Makes the container's members unready, so that its peers send it no more work.
+    pub(crate) async fn announce_stop(&self, record: &ContainerRecord) {
+        if let (Some(hook), Some(app)) = (self.0.before_stop.get(), &record.app) {
+            hook(app.clone(), record.id().into()).await;
+        }
     }
 
     /// Returns the jobs that keep a shell's trap from running, and their cgroup.
@@ -157,8 +165,11 @@ impl Containers {
             )));
         }
         let mut allocation = record.allocation.clone();
-        let planned =
-            self.with_chain(move |chain| chain.update(&mut allocation, change).map(|ops| (ops, allocation)));
+        let planned = self.with_chain(move |chain| {
+            let mut ops = chain.update(&mut allocation, change)?;
+            ops.extend(caller_limits::limit_pids(&mut allocation)?);
+            anyhow::Ok((ops, allocation))
+        });
         let (ops, allocation) = planned.await.map_err(unenforceable)?;
         self.run(ops).await.map_err(unenforceable)?;
         let record = self

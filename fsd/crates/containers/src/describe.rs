@@ -25,6 +25,8 @@ pub(crate) struct Candidate {
     pub owner: Owner,
     /// The cgroups that its processes are in now.
     pub present: Vec<Group>,
+    /// Whether it may have no more than its caller has.
+    pub is_bound: bool,
 }
 
 /// What `/proc` and the cgroup hierarchies say of a request.
@@ -78,6 +80,7 @@ pub(crate) async fn describe(
         boot: boot.into(),
         uid: user.uid,
         launcher: caller.uid,
+        app_owner: None,
         started_at: now_ms(),
         ended_at: None,
         exit_code: None,
@@ -93,7 +96,13 @@ pub(crate) async fn describe(
         record,
         owner,
         present: found.present,
+        is_bound: is_bound(caller, new),
     })
+}
+
+/// Under Hadoop's default executor every job runs as the daemon's user, so that user's own `run` is bound too.
+fn is_bound(caller: Caller, new: &NewContainer) -> bool {
+    !caller.is_admin || (caller.uid != 0 && new.kind == ContainerKind::Run)
 }
 
 fn inspect(caller: Caller, new: &NewContainer) -> Result<Inspection, ContainerError> {
@@ -115,7 +124,7 @@ fn inspect(caller: Caller, new: &NewContainer) -> Result<Inspection, ContainerEr
         if !caller.may_act_as(uid) {
             return Err(Forbidden(format!("process {pid} belongs to another user")));
         }
-        if !caller.is_admin || new.kind == ContainerKind::External {
+        if is_bound(caller, new) || new.kind == ContainerKind::External {
             present.push(Cgroups::of_process(pid).map_err(failed)?);
         }
         Ok((process, uid))

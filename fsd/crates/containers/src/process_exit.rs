@@ -1,5 +1,6 @@
 //! Waits for the end of any process, by pidfd.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use yarn_sysfs_base::backoff::Backoff;
@@ -7,11 +8,21 @@ use yarn_sysfs_base::readable;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_executor::Process;
 
+/// For a kernel with no `pidfd_open`, which has no event for the end of a process that is not our child.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
 /// Returns once `process` is known to have ended. It must be of this boot.
 pub async fn wait(process: Process) {
     let watch = || async {
-        if let Some(pidfd) = off_thread(move || process.open()).await? {
-            drop(readable::watch(pidfd)?.readable().await?);
+        match off_thread(move || process.open()).await {
+            Ok(Some(pidfd)) => drop(readable::watch(pidfd)?.readable().await?),
+            Ok(None) => {}
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                while !off_thread(move || process.has_ended()).await? {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+            }
+            Err(error) => return Err(error),
         }
         std::io::Result::Ok(())
     };

@@ -51,6 +51,9 @@ pub(crate) struct ContainerRecord {
     pub uid: u32,
     /// Who asked for it, and so who may change its limits and report its exit.
     pub launcher: u32,
+    /// Who may see it too. Under Hadoop's setuid launcher, only this is the job's user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app_owner: Option<u32>,
     pub started_at: u64,
     /// Set once nothing of it is left on the host.
     pub ended_at: Option<u64>,

@@ -23,6 +23,10 @@ pub struct Remaining {
 }
 
 fn may_see(caller: Caller, record: &ContainerRecord) -> bool {
+    may_stop(caller, record) || record.app_owner == Some(caller.uid)
+}
+
+fn may_stop(caller: Caller, record: &ContainerRecord) -> bool {
     caller.may_act_as(record.uid) || caller.uid == record.launcher
 }
 
@@ -49,15 +53,27 @@ impl Containers {
     }
 
     pub async fn stop_as(&self, caller: Caller, id: &str, grace: Option<Duration>) -> Outcome {
-        self.find(caller, id)?;
+        self.find_stoppable(caller, id)?;
         self.stop(id, grace.unwrap_or(self.stop_grace())).await?;
         self.get_as(caller, id).await
+    }
+
+    /// For a caller who will send the TERM itself.
+    pub async fn announce_stop_as(&self, caller: Caller, id: &str) -> Result<(), ContainerError> {
+        let record = self.find_stoppable(caller, id)?;
+        if record.is_running() {
+            self.announce_stop(&record).await;
+        }
+        Ok(())
     }
 
     pub async fn signal_as(&self, caller: Caller, id: &str, signal: i32) -> Outcome {
         // Not for every user: their process may since have become a setuid program.
         caller.require_admin("signal a container")?;
         let record = self.find(caller, id)?;
+        if signal == libc::SIGTERM {
+            self.announce_stop(&record).await;
+        }
         self.signal(&record, signal)
             .await
             .map_err(|error| ContainerError::Invalid(error.to_string()))?;
@@ -120,6 +136,16 @@ impl Containers {
     fn find(&self, caller: Caller, id: &str) -> Result<ContainerRecord, ContainerError> {
         let found = self.record(id).filter(|record| may_see(caller, record));
         found.ok_or_else(|| ContainerError::NoSuchContainer(id.into()))
+    }
+
+    fn find_stoppable(&self, caller: Caller, id: &str) -> Result<ContainerRecord, ContainerError> {
+        let record = self.find(caller, id)?;
+        if may_stop(caller, &record) {
+            return Ok(record);
+        }
+        Err(ContainerError::Forbidden(format!(
+            "container {id} runs as another user"
+        )))
     }
 
     /// A container's own user may stop it, but must not raise the limits that somebody else set.

@@ -19,6 +19,11 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_s
 impl Containers {
     /// Takes over the containers of an earlier daemon.
     pub async fn reacquire(&self) {
+        for record in self.records().values_mut().filter(|record| record.is_running()) {
+            // Release 0.2.0 does not store it.
+            let app = record.app.as_ref().and_then(|app| self.0.host.node.app(app));
+            record.app_owner = record.app_owner.or(app.map(|app| app.owner.uid));
+        }
         let records: Vec<ContainerRecord> = self.records().values().cloned().collect();
         let running = || records.iter().filter(|record| record.is_running());
         for record in running().filter(|record| record.is_managed()) {

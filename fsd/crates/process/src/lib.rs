@@ -6,11 +6,12 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 /// A pid, and when that process started in clock ticks since boot.
@@ -27,30 +28,75 @@ impl Process {
         Ok(started.map(|started| Self { pid, started }))
     }
 
-    /// A pidfd, or `None` if the process has gone. Any other failure, such as a lack of descriptors, is an error.
+    /// A pidfd, which becomes readable when the process ends, or `None` if the process has gone.
+    ///
+    /// Any other failure, such as a lack of descriptors, is an error. RHEL 8 gives [`io::ErrorKind::Unsupported`].
     pub fn open(&self) -> io::Result<Option<OwnedFd>> {
-        let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else {
+        let Some(pid) = self.raw_pid() else {
             return Ok(None);
         };
-        let pidfd = match pidfd_open(pid, PidfdFlags::empty()) {
-            Err(Errno::SRCH | Errno::NOENT) => return Ok(None),
-            // Older kernels say this of a pid that a thread has taken over.
-            Err(Errno::INVAL) if Self::look_up(self.pid)? != Some(*self) => return Ok(None),
-            other => other?,
-        };
-        // Checked after opening: if the time matches now, the descriptor is of the same process.
-        match Self::look_up(self.pid)? {
-            Some(now) => Ok((now == *self).then_some(pidfd)),
-            None if has_exited(&pidfd)? => Ok(None),
-            None => Err(io::Error::other(format!(
-                "/proc hides process {pid}; is it mounted with hidepid?"
-            ))),
+        let pidfd = pidfd_open(pid, PidfdFlags::empty());
+        // Asked after opening: if it is there now, the descriptor is of the same process.
+        if self.is_there()? {
+            Ok(Some(pidfd?))
+        } else {
+            Ok(None)
         }
     }
 
     /// True also for one that its parent has not yet reaped.
     pub fn has_ended(&self) -> io::Result<bool> {
-        self.open()?.as_ref().map_or(Ok(true), has_exited)
+        let stat = unless_gone(Stat::of(self.pid))?;
+        match stat {
+            // The first thread is a zombie too while the others go on.
+            Some(stat) if stat.number(22)? == self.started => {
+                Ok(matches!(stat.text(3)?, "Z" | "X") && stat.number(20)? <= 1)
+            }
+            _ => Ok(!self.is_there()?),
+        }
+    }
+
+    /// Waits for its end, for at most `timeout`.
+    pub fn ends_within(&self, timeout: Duration) -> io::Result<bool> {
+        match self.open() {
+            Ok(None) => Ok(true),
+            Ok(Some(pidfd)) => {
+                let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
+                let ready =
+                    retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&timeout)))?;
+                Ok(ready > 0)
+            }
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                std::thread::sleep(timeout);
+                self.has_ended()
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether the pid is still this process's, running or not.
+    fn is_there(&self) -> io::Result<bool> {
+        let Some(pid) = self.raw_pid() else {
+            return Ok(false);
+        };
+        if let Some(now) = Self::look_up(self.pid)? {
+            return Ok(now == *self);
+        }
+        // `/proc` hides only processes that this one may not signal.
+        match test_kill_process(pid) {
+            Err(Errno::PERM) => match Self::look_up(self.pid)? {
+                Some(now) => Ok(now == *self),
+                None if test_kill_process(pid) == Err(Errno::SRCH) => Ok(false),
+                None => Err(io::Error::other(format!(
+                    "/proc hides process {pid}; is it mounted with hidepid?"
+                ))),
+            },
+            _ => Ok(false),
+        }
+    }
+
+    fn raw_pid(&self) -> Option<Pid> {
+        i32::try_from(self.pid).ok().and_then(Pid::from_raw)
     }
 
     /// Whether it runs the program that is, or was until it was replaced, at `path`.
@@ -117,10 +163,12 @@ impl Process {
 
     /// Sends `signal` with this process's own rights. A process that has gone is no error.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        match self.open()?.map(|pidfd| pidfd_send_signal(pidfd, signal)) {
-            None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
-            Some(Err(errno)) => Err(errno.into()),
+        // This directory serves as a pidfd for signals, on kernels that have no other.
+        let dir = unless_gone(fs::File::open(format!("/proc/{}", self.pid)))?;
+        if let (true, Some(dir)) = (self.is_there()?, dir) {
+            unless_gone(pidfd_send_signal(dir, signal).map_err(io::Error::from))?;
         }
+        Ok(())
     }
 
     fn status_field(&self, name: &str) -> io::Result<String> {
@@ -149,28 +197,29 @@ pub fn is_real_time(pid: u32) -> io::Result<bool> {
     ))
 }
 
-fn has_exited(pidfd: &OwnedFd) -> io::Result<bool> {
-    let ready = retry_on_intr(|| {
-        poll(
-            &mut [PollFd::new(pidfd, PollFlags::IN)],
-            Some(&Timespec::default()),
-        )
-    })?;
-    Ok(ready > 0)
+fn stat_field(pid: u32, number: usize) -> io::Result<u64> {
+    Stat::of(pid)?.number(number)
 }
 
-/// Field `number` of `/proc/PID/stat`, counted as in proc(5).
-fn stat_field(pid: u32, number: usize) -> io::Result<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat"))?;
-    // The second field is a name that the process chooses, and may hold spaces and brackets.
-    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-    let field = String::from_utf8_lossy(after_name)
-        .split_whitespace()
-        .nth(number - 3)
-        .map(str::parse);
-    field
-        .and_then(Result::ok)
-        .ok_or_else(|| io::Error::other(format!("/proc/{pid}/stat is cut short")))
+/// `/proc/PID/stat` from its third field on. Fields are counted as in proc(5).
+struct Stat(String);
+
+impl Stat {
+    fn of(pid: u32) -> io::Result<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat"))?;
+        // The second field is a name that the process chooses, and may hold spaces and brackets.
+        let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+        Ok(Self(String::from_utf8_lossy(after_name).into_owned()))
+    }
+
+    fn text(&self, field: usize) -> io::Result<&str> {
+        let text = self.0.split_whitespace().nth(field - 3);
+        text.ok_or_else(|| io::Error::other("a process's stat file is cut short"))
+    }
+
+    fn number(&self, field: usize) -> io::Result<u64> {
+        self.text(field)?.parse().map_err(io::Error::other)
+    }
 }
 
 #[cfg(test)]

@@ -20,8 +20,9 @@ fn a_lack_of_descriptors_never_makes_a_live_process_gone() {
 
     assert!(Process::look_up(me.pid).is_err());
     // With none free the pidfd cannot be opened, and with one free the start time cannot be read.
+    assert!(me.has_ended().is_err());
     for _ in 0..2 {
-        assert!(me.open().is_err() && me.has_ended().is_err());
+        assert!(me.open().is_err());
         held.pop();
     }
     assert!(me.open().unwrap().is_some());

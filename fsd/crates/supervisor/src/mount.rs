@@ -71,7 +71,7 @@ fn mount_fuse(config: &Settings, target: &Path) -> Result<FuseMount> {
             } else if privileged.executor.is_some() {
                 "`yarn-sysfs-executor check` tests the executor's installation"
             } else if rustix::process::geteuid().is_root() {
-                "mounting needs CAP_SYS_ADMIN, and Linux 5.12 or later with FUSE"
+                "mounting needs CAP_SYS_ADMIN, and a kernel with FUSE and fsopen"
             } else {
                 "run as root, or install the setuid yarn-sysfs-executor"
             };
@@ -108,7 +108,7 @@ fn device_number(dir: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<(u32, u
         dir,
         path,
         AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH,
-        StatxFlags::MNT_ID,
+        StatxFlags::empty(),
     )?;
     Ok((status.stx_dev_major, status.stx_dev_minor))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
 use yarn_sysfs_base::task::to_completion;
@@ -24,6 +25,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_container))
         .routes(routes!(update_limits))
         .routes(routes!(stop_container))
+        .routes(routes!(announce_stop))
         .routes(routes!(signal_container))
         .routes(routes!(report_exit, wait_for_container))
 }
@@ -90,6 +92,17 @@ async fn stop_container(
     Ok(Json(
         to_completion(async move { daemon.containers.stop_as(caller, &id, grace).await }).await?,
     ))
+}
+
+/// Make the container's members unready, before sending it TERM in another way
+#[utoipa::path(put, path = "/v1/containers/{id}/stopping", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn announce_stop(
+    State(daemon): Shared,
+    Identified(caller): Identified,
+    Path(id): Path<String>,
+) -> Result<StatusCode, ApiError> {
+    to_completion(async move { daemon.containers.announce_stop_as(caller, &id).await }).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Signal the first process

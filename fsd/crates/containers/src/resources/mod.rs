@@ -3,6 +3,7 @@
 //! To add a resource type, implement [`ResourceHandler`] and pass it to `yarn_sysfs::main`.
 
 mod bandwidth;
+pub(crate) mod caller_limits;
 mod cgroups;
 mod chain;
 mod config;

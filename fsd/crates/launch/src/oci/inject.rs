@@ -1,95 +1,72 @@
 //! Mounts a view in a container whose runtime has made its mounts, and has not yet changed its root.
 
-use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::thread;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use nix::sched::{CloneFlags, setns, unshare};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, mkdirat, open, openat2, statx};
+use anyhow::{Context, Result};
+use rustix::fs::{Mode, OFlags, ResolveFlags, mkdirat, open, openat2};
 use rustix::io::Errno;
-use rustix::mount::{
-    MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_change, move_mount, open_tree,
-};
 use yarn_sysfs_client::VIEW_PATH;
+use yarn_sysfs_executor::{self as executor, Process, mount_table, mounts};
 
 const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// `root` is the container's root directory, as process `pid` still sees it. On failure nothing is covered.
 /// Nothing is made in the volumes at `read_only`, which crun has left writable at this point.
 pub(super) fn mount_view(view: &Path, pid: u32, root: &Path, read_only: &[String]) -> Result<()> {
-    bind(view, pid, || make_mount_point(root, read_only))
+    let view = bind(view, ".".as_ref())?;
+    within_root(pid, root, |root| {
+        let target = make_mount_point(root, read_only)?;
+        mounts::attach(&view, target).with_context(|| format!("cannot mount on {VIEW_PATH}"))?;
+        // Otherwise a later mount on the view would reach the host. A failure here leaves the view in place.
+        let _ = mounts::make_private(&view);
+        Ok(())
+    })
 }
 
 /// Mounts the directory of container `id` on `self` in the view that it has.
 pub(super) fn mount_self(view: &Path, id: &str, pid: u32, root: &Path) -> Result<()> {
-    let own = view.join("containers").join(id);
-    if !own.try_exists()? {
-        return Ok(());
-    }
-    bind(&own, pid, || {
-        let root = open(root, DIRECTORY, Mode::empty())?;
-        let view = openat2(&root, VIEW_PATH, DIRECTORY, Mode::empty(), ResolveFlags::IN_ROOT)?;
+    let own = bind(view, &Path::new("containers").join(id))?;
+    within_root(pid, root, |root| {
+        let view = open_in(root, VIEW_PATH, DIRECTORY)?;
         // Otherwise the mount could reach the host, and every other container.
-        mount_change(
-            format!("/proc/self/fd/{}", view.as_raw_fd()),
-            MountPropagationFlags::PRIVATE,
-        )?;
-        Ok(openat2(
-            &view,
-            "self",
-            DIRECTORY,
-            Mode::empty(),
-            ResolveFlags::BENEATH,
-        )?)
+        mounts::make_private(&view)?;
+        Ok(executor::mount_self(own, view)?)
     })
 }
 
-/// `find_target` runs in the mount namespace of `pid`.
-fn bind(source: &Path, pid: u32, find_target: impl FnOnce() -> Result<OwnedFd> + Send) -> Result<()> {
-    let namespace = File::open(format!("/proc/{pid}/ns/mnt")).context("cannot open its mount namespace")?;
-    ensure!(
-        namespace.metadata()?.ino() != std::fs::metadata("/proc/self/ns/mnt")?.ino(),
-        "it has no mount namespace of its own"
-    );
-    // The copy is read-only, nosuid, nodev and noexec, like the daemon's mount.
-    let copy = open_tree(
-        CWD,
-        source,
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC,
-    )
-    .with_context(|| format!("cannot bind {}", source.display()))?;
-    let enter_and_attach = || {
-        unshare(CloneFlags::CLONE_FS)?;
-        setns(&namespace, CloneFlags::CLONE_NEWNS).context("cannot enter its mount namespace")?;
-        let target = find_target()?;
-        let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        move_mount(&copy, "", target, "", flags).with_context(|| format!("cannot mount on {VIEW_PATH}"))?;
-        // Otherwise a later mount on the view would reach the host. A failure here leaves the view in place.
-        let _ = mount_change(
-            format!("/proc/self/fd/{}", copy.as_raw_fd()),
-            MountPropagationFlags::PRIVATE,
-        );
-        Ok(())
+/// The copy is read-only, nosuid, nodev and noexec, like the daemon's mount.
+fn bind(view: &Path, part: &Path) -> Result<OwnedFd> {
+    let bind = || {
+        let view = open(view, DIRECTORY, Mode::empty())?;
+        mounts::bind(executor::open_part(view, part)?)
     };
-    // The thread stays in that namespace, so it is one that ends afterwards.
-    thread::scope(|scope| scope.spawn(enter_and_attach).join()).map_err(|_| anyhow!("the hook panicked"))?
+    bind().with_context(|| format!("cannot bind {}", view.join(part).display()))
 }
 
-/// Follows the image's links only within its root.
-fn make_mount_point(root: &Path, read_only: &[String]) -> Result<OwnedFd> {
+/// Runs `change` in the mount namespace of `pid`, with the directory `root` open.
+fn within_root<T: Send>(
+    pid: u32,
+    root: &Path,
+    change: impl FnOnce(&OwnedFd) -> Result<T> + Send,
+) -> Result<T> {
+    let process = Process::look_up(pid)?.context("its process has ended")?;
+    executor::within_mounts_of(&process, |top| {
+        change(&open_in(top, root, DIRECTORY).with_context(|| format!("cannot open {}", root.display()))?)
+    })
+}
+
+/// Follows links only within `root`.
+fn open_in(root: &OwnedFd, path: impl AsRef<Path>, flags: OFlags) -> Result<OwnedFd, Errno> {
+    openat2(root, path.as_ref(), flags, Mode::empty(), ResolveFlags::IN_ROOT)
+}
+
+fn make_mount_point(root: &OwnedFd, read_only: &[String]) -> Result<OwnedFd> {
     rustix::process::umask(Mode::empty());
-    let root =
-        open(root, DIRECTORY, Mode::empty()).with_context(|| format!("cannot open {}", root.display()))?;
-    let open_volume =
-        |path: &String| openat2(&root, path, DIRECTORY, Mode::empty(), ResolveFlags::IN_ROOT).ok();
-    let read_only: Vec<_> = read_only
+    let volumes = read_only
         .iter()
-        .filter_map(open_volume)
-        .map(|it| mount_id(&it))
-        .collect();
+        .filter_map(|path| open_in(root, path, DIRECTORY).ok());
+    let read_only = volumes.map(mount_table::id_of).collect::<Result<Vec<_>, _>>()?;
     let mut path = PathBuf::from("/");
     let mut dir = root.try_clone()?;
     for name in Path::new(VIEW_PATH).iter().skip(1) {
@@ -100,9 +77,9 @@ fn make_mount_point(root: &Path, read_only: &[String]) -> Result<OwnedFd> {
         } else {
             DIRECTORY
         };
-        let enter = || openat2(&root, &path, flags, Mode::empty(), ResolveFlags::IN_ROOT);
+        let enter = || open_in(root, &path, flags);
         let entered = match enter() {
-            Err(Errno::NOENT) if read_only.contains(&mount_id(&dir)) => Err(Errno::ROFS),
+            Err(Errno::NOENT) if read_only.contains(&mount_table::id_of(&dir)?) => Err(Errno::ROFS),
             Err(Errno::NOENT) => mkdirat(&dir, name, Mode::from_raw_mode(0o755)).and_then(|()| enter()),
             entered => entered,
         };
@@ -114,8 +91,4 @@ fn make_mount_point(root: &Path, read_only: &[String]) -> Result<OwnedFd> {
         })?;
     }
     Ok(dir)
-}
-
-fn mount_id(dir: &OwnedFd) -> Result<u64, Errno> {
-    Ok(statx(dir, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?.stx_mnt_id)
 }

@@ -14,6 +14,7 @@ use yarn_sysfs_containers::{ServiceLaunch, check_id};
 use yarn_sysfs_executor::{Launch, find_user};
 use yarn_sysfs_tools::{MemberFlags, enclosing_app, is_member_variable};
 
+use super::deadline::Deadline;
 use crate::limit_flags::LimitFlags;
 
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ pub struct Args {
     /// Rename the log to FILE.1 at this size
     #[arg(long, value_name = "SIZE", default_value = "10MiB", requires = "log")]
     log_size: ByteSize,
-    /// Wait this long for the node's daemon, and never start a private one
+    /// Wait this long for the node's daemon, absent or hung, and never start a private one
     #[arg(long, value_name = "SECONDS")]
     wait_daemon: Option<u32>,
     /// YARN granted this container, so it starts on a draining node too
@@ -98,11 +99,15 @@ pub struct Job {
     pub log: Option<(PathBuf, u64)>,
     /// `None` allows a private daemon.
     pub wait_daemon: Option<Duration>,
+    /// For all that the daemon must do before the command starts, the wait for it included.
+    pub start_timeout: Duration,
 }
 
 impl Args {
     pub fn into_job(mut self, dirs: &Dirs) -> Result<Job> {
-        let enclosing = enclosing_app(dirs).filter(|_| !self.no_view);
+        // Asking looks into the daemon's mount, and would wait for a hung daemon before any deadline is set.
+        let may_be_nested = !self.no_view && std::env::var_os("YARN_SYSFS_APP").is_some();
+        let enclosing = may_be_nested.then(|| enclosing_app(dirs)).flatten();
         if let Some(own) = &enclosing {
             let app = self.app.get_or_insert_with(|| own.clone());
             ensure!(
@@ -166,6 +171,9 @@ impl Args {
             linger_ms: self.linger,
             ..NewContainer::default()
         };
+        let wait_daemon = self
+            .wait_daemon
+            .map(|seconds| Duration::from_secs(seconds.into()));
         Ok(Job {
             id,
             request,
@@ -179,9 +187,10 @@ impl Args {
             launcher: self.launcher && !self.no_view,
             detach: self.detach,
             log: self.log.map(|path| (path, self.log_size.0)),
-            wait_daemon: self
-                .wait_daemon
-                .map(|seconds| Duration::from_secs(seconds.into())),
+            wait_daemon,
+            start_timeout: wait_daemon
+                .filter(|wait| !wait.is_zero())
+                .unwrap_or(Deadline::USUAL),
         })
     }
 }
@@ -226,6 +235,7 @@ impl From<ServiceLaunch> for Job {
             detach: true,
             log: Some((log, log_bytes)),
             wait_daemon: Some(Duration::from_secs(10)),
+            start_timeout: Deadline::USUAL,
         }
     }
 }

@@ -5,10 +5,11 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 use yarn_sysfs_executor::{self as executor, Authority, Error, Op, Process};
 
 use super::exit_code::NOT_STARTED;
@@ -29,7 +30,9 @@ impl Child {
         let Some(pid) = sys::fork().context("cannot fork")? else {
             drop((order, ours));
             let prepared = redirect(output, detached).and_then(|()| {
-                outer_ids.map_or(Ok(()), |(uid, gid)| executor::enter_user_namespace(uid, gid))
+                outer_ids.map_or(Ok(()), |(uid, gid)| {
+                    executor::enter_user_namespace(uid, gid).map_err(io::Error::other)
+                })
             });
             await_batch(orders, theirs, prepared);
             std::process::exit(NOT_STARTED.into());
@@ -43,8 +46,10 @@ impl Child {
     }
 
     /// Returns once the command has been executed.
-    pub fn launch(&mut self, runner: &Runner, ops: &[Op]) -> Result<()> {
+    pub fn launch(&mut self, runner: &Runner, ops: &[Op], timeout: Duration) -> Result<()> {
         let (order, socket) = self.waiting.take().context("the child was already launched")?;
+        // Mounting the view asks the daemon's filesystem for names.
+        socket.set_read_timeout(Some(timeout))?;
         serde_json::to_writer(order, runner).context("the container's process ended before it started")?;
         Ok(executor::request(&socket, ops).map(drop)?)
     }
@@ -63,6 +68,12 @@ impl Child {
             .exit_status()
             .or(status.terminating_signal().map(|signal| 128 + signal))
             .map(|code| code as u8))
+    }
+
+    /// For one that waits for a hung daemon. If it is root's by now, the daemon kills it when `run` has gone.
+    pub fn kill(&mut self) {
+        self.waiting = None;
+        let _ = self.process.signal(Signal::KILL);
     }
 
     /// Ends a child that was never launched or failed to launch: it leaves when its channels close.

@@ -4,18 +4,19 @@ use anyhow::{Context, Result, bail};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::warn;
 use yarn_sysfs_client::wire::containers::Started;
-use yarn_sysfs_client::{Client, DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
+use yarn_sysfs_client::{DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
 use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Launch, Op, ViewOptions};
 use yarn_sysfs_tools::{ReadyCheck, member_variables};
 
 use super::args::{Job, set_variable};
 use super::child::Child;
+use super::deadline::Deadline;
 use super::member;
 use super::runner::{Plan, Runner};
 
 pub fn launch(
-    client: &Client,
+    deadline: Deadline,
     job: &Job,
     dirs: &Dirs,
     started: Started,
@@ -23,7 +24,7 @@ pub fn launch(
     child: &mut Child,
 ) -> Result<()> {
     let mut launch = job.launch.clone();
-    let member = member::join(client, job, child.process.pid)?;
+    let member = member::join(&deadline.client(dirs), job, child.process.pid)?;
     for (name, value) in member.iter().flat_map(member_variables) {
         set_variable(&mut launch, &name, value);
     }
@@ -80,7 +81,7 @@ pub fn launch(
     };
     ops.extend(with_view);
     ops.push(last);
-    child.launch(&runner, &ops)?;
+    child.launch(&runner, &ops, deadline.left())?;
     // The command may have ended already, and its cgroups with it.
     let _ = Privileged { executor: None }.run_blocking(&logger_joins);
     if let Some(Err(error)) = ready_check.map(ReadyCheck::spawn) {

@@ -7,6 +7,7 @@
 
 mod args;
 mod child;
+mod deadline;
 mod detach;
 mod exit_code;
 mod launch;
@@ -23,10 +24,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 pub use args::Args;
 use args::Job;
 use child::Child;
+use deadline::Deadline;
 use detach::Forked;
 use exit_code::code_for;
 use launch::launch;
@@ -36,15 +38,17 @@ use private_daemon::PrivateDaemon;
 use runner::Plan;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::warn;
-use yarn_sysfs_client::wire::containers::{ContainerInfo, ExitReport};
+use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerKind, ExitReport};
 use yarn_sysfs_client::{ByteSize, Client, ClientError, Method};
 use yarn_sysfs_containers::{ServiceLaunch, exit_note};
 use yarn_sysfs_executor::Credentials;
 
 use crate::document_file::publish_file;
 
-/// How long to wait for a daemon that has just crashed, and for its clean-up at the end.
-const DAEMON_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long to wait for the daemon's clean-up at the end.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(15);
+/// The same for a job of YARN's, whose end a hung daemon must not put off.
+const YARN_CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn command(args: Args, dirs: &Dirs) -> ExitCode {
     let diagnostics = args.diagnostics.clone();
@@ -85,14 +89,14 @@ fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
         Some(Forked::Monitor(detached)) => Some(detached),
         None => None,
     };
-    let (private, daemon) = match find_daemon(dirs, job.wait_daemon)? {
+    let deadline = Deadline::after(job.start_timeout);
+    let (private, daemon) = match find_daemon(deadline.client(dirs), job.wait_daemon)? {
         Some(daemon) => (None, daemon),
         None => (Some(start_private_daemon(&job, dirs)?), Credentials::default()),
     };
     let dirs = private.as_ref().map_or(dirs, |daemon| &daemon.dirs);
-    let client = dirs.client();
     if !job.request.temporary_app {
-        publish(&client, &job)?;
+        publish(&deadline.client(dirs), &job).map_err(|error| deadline.explain(error))?;
     }
 
     let log = job
@@ -111,18 +115,26 @@ fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
     job.request.pid = child.process.pid;
     job.request.monitored = true;
     job.request.take_operations = plan.takes_operations();
-    let started = client.start_container(&job.request)?;
+    let started = deadline.client(dirs).start_container(&job.request);
+    let started = started.map_err(|error| deadline.explain(error.into()))?;
+    // Only the daemon's reply tells a kill for memory from another.
+    let needs_reply =
+        job.request.kind != ContainerKind::Yarn || started.container.effective.contains_key("memory_bytes");
     let signals = monitor::hold_signals()?;
     let published = if job.request.temporary_app {
-        publish(&client, &job)
+        publish(&deadline.client(dirs), &job)
     } else {
         Ok(())
     };
-    let launched = published.and_then(|()| launch(&client, &job, dirs, started, plan, &mut child));
+    let launched = published.and_then(|()| launch(deadline, &job, dirs, started, plan, &mut child));
     let code = match &launched {
         Ok(()) => {
             detached.map(detach::Detached::release).transpose()?;
-            monitor::wait(&mut child, &signals, logger.as_mut(), &client, &job.id)?
+            monitor::wait(&mut child, &signals, logger.as_mut(), dirs, &job)?
+        }
+        Err(error) if deadline.has_passed() => {
+            child.kill();
+            return Err(deadline.explain(anyhow!("{error:#}")));
         }
         Err(error) => {
             child.abandon();
@@ -135,8 +147,14 @@ fn run(mut job: Job, dirs: &Dirs) -> Result<Outcome> {
         exit_code: code.into(),
     };
     let path = format!("/v1/containers/{}/exit", job.id);
-    let ended = client
-        .with_timeout(DAEMON_TIMEOUT)
+    let timeout = if needs_reply {
+        CLEAN_UP_TIMEOUT
+    } else {
+        YARN_CLEAN_UP_TIMEOUT
+    };
+    let ended = dirs
+        .client()
+        .with_timeout(timeout)
         .call::<ContainerInfo>(Method::Put, &path, &report)
         .ok();
     if ended.is_none()
@@ -166,10 +184,9 @@ fn out_of_memory(ended: &ContainerInfo) -> Outcome {
     }
 }
 
-/// The credentials of the daemon that listens in `dirs`, or `None` if a private one is to be started.
-fn find_daemon(dirs: &Dirs, wait: Option<Duration>) -> Result<Option<Credentials>> {
-    let client = dirs.client().with_daemon_wait(wait.unwrap_or_default());
-    let client = client.with_timeout(wait.unwrap_or_default() + DAEMON_TIMEOUT);
+/// The credentials of the daemon that listens, or `None` if a private one is to be started.
+fn find_daemon(client: Client, wait: Option<Duration>) -> Result<Option<Credentials>> {
+    let client = client.with_daemon_wait(wait.unwrap_or_default());
     match (client.connect(), wait) {
         (Ok(stream), _) => Ok(Some(Credentials::of_peer(&stream)?)),
         (Err(ClientError::NotRunning { .. }), None) => Ok(None),

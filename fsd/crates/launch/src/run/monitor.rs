@@ -1,6 +1,7 @@
 //! Waits for the command, passing it the signals that `run` gets.
 
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal};
@@ -8,10 +9,15 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{WaitOptions, getpgid, getpgrp};
-use yarn_sysfs_client::Client;
+use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_client::Method;
 
+use super::args::Job;
 use super::child::Child;
 use super::logger::Logger;
+
+/// The longest that a hung daemon delays a signal.
+const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// From here on signals queue up for [`wait`]. Those of job control still stop `run` itself, as a shell expects.
 pub fn hold_signals() -> Result<SignalFd> {
@@ -31,8 +37,8 @@ pub fn wait(
     child: &mut Child,
     signals: &SignalFd,
     mut logger: Option<&mut Logger>,
-    client: &Client,
-    id: &str,
+    dirs: &Dirs,
+    job: &Job,
 ) -> Result<u8> {
     loop {
         if let Some(code) = child.reap(WaitOptions::NOHANG)? {
@@ -49,7 +55,7 @@ pub fn wait(
         rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
         while let Some(received) = signals.read_signal()? {
             if is_for_the_child(&received, child) {
-                forward(received.ssi_signo as i32, child, client, id);
+                forward(received.ssi_signo as i32, child, dirs, job);
             }
         }
     }
@@ -66,10 +72,15 @@ fn is_for_the_child(received: &siginfo, child: &Child) -> bool {
 }
 
 /// The child is not yet reaped, so its pid is still its own.
-fn forward(signal: i32, child: &Child, client: &Client, id: &str) {
+fn forward(signal: i32, child: &Child, dirs: &Dirs, job: &Job) {
+    if job.request.app.is_some() && [libc::SIGTERM, libc::SIGINT].contains(&signal) {
+        let client = dirs.client().with_timeout(ANNOUNCE_TIMEOUT);
+        // The signal matters more than the members' state.
+        let _ = client.call_raw(Method::Put, &format!("/v1/containers/{}/stopping", job.id), b"");
+    }
     let pid = Pid::from_raw(child.pid().as_raw_nonzero().get());
     if super::sys::kill(pid, signal) == Err(nix::Error::EPERM) {
         // It runs as another user, whom only the executor can signal.
-        client.signal_container(id, signal).ok();
+        dirs.client().signal_container(&job.id, signal).ok();
     }
 }
