@@ -25,6 +25,7 @@ pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Re
             config.dirs().tree_socket(),
         );
         let local = std::os::unix::net::UnixListener::from(context.take(Resource::ApiSocket)?);
+        let inside = context.take_if_given(Resource::InsideSocket);
         let remote = context.take_if_given(Resource::TcpSocket);
 
         let (report_processes, processes) = watch::channel(Vec::new());
@@ -65,7 +66,7 @@ pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Re
             "accept local connections",
             server.clone().accept_local(local.try_into()?, connections),
         );
-        match api::listen_inside(&daemon.dirs) {
+        match api::listen_inside(inside, &daemon.dirs) {
             Ok(listener) => {
                 let inside = api::inside_server(server.clone(), daemon.clone());
                 tasks.spawn(

@@ -5,6 +5,7 @@
 mod channel;
 mod child;
 mod context;
+mod inside_socket;
 mod lock;
 mod mount;
 mod persistent_fds;
@@ -22,8 +23,8 @@ mod upgrade;
 
 pub use channel::Command;
 pub use context::{ChildContext, Reporter, serve_as};
+pub use inside_socket::listen_inside;
 pub use role::{Resource, Role};
 pub use run::{run, unmount};
 pub use settings::{Settings, Sources};
-pub use sockets::listen;
 pub use upgrade::request_upgrade;

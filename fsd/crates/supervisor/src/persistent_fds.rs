@@ -114,7 +114,7 @@ impl PersistentFds {
         Ok(())
     }
 
-    fn put(&mut self, resource: Resource, descriptor: impl Into<OwnedFd>) {
+    pub fn put(&mut self, resource: Resource, descriptor: impl Into<OwnedFd>) {
         self.by_name.insert(resource.name().into(), descriptor.into());
     }
 }

@@ -40,7 +40,7 @@ impl Role {
         use Resource::*;
         match self {
             Self::Server => &[Device, JournalA, JournalB, Blobs, TreeSocket],
-            Self::Agent => &[Lock, WritableMount, ApiSocket, TcpSocket],
+            Self::Agent => &[Lock, WritableMount, ApiSocket, InsideSocket, TcpSocket],
             Self::Preflight => &[JournalA, JournalB],
             Self::Nudge => &[WritableMount],
         }
@@ -56,6 +56,7 @@ pub enum Resource {
     JournalB,
     Blobs,
     ApiSocket,
+    InsideSocket,
     TcpSocket,
     TreeSocket,
     ControlSocket,
@@ -72,6 +73,7 @@ impl Resource {
             Self::JournalB => "journal-b",
             Self::Blobs => "blobs",
             Self::ApiSocket => "api-socket",
+            Self::InsideSocket => "inside-socket",
             Self::TcpSocket => "tcp-socket",
             Self::TreeSocket => "tree-socket",
             Self::ControlSocket => "control-socket",

@@ -4,11 +4,12 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_client::SOCKET_NAME;
 
 pub fn listen(path: &Path, kind: SocketType, mode: u32) -> Result<OwnedFd> {
     let address = SocketAddrUnix::new(path)
@@ -32,15 +33,24 @@ pub fn listen(path: &Path, kind: SocketType, mode: u32) -> Result<OwnedFd> {
     bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
 
+/// Where containers find their socket, and the supervisor's second link to it.
+pub fn inside_paths(dirs: &Dirs) -> [PathBuf; 2] {
+    [dirs.inside().join(SOCKET_NAME), dirs.runtime.join("in.sock")]
+}
+
 pub fn remove_all(dirs: &Dirs) {
-    for socket in [dirs.api_socket(), dirs.control_socket(), dirs.tree_socket()] {
+    let inside = inside_paths(dirs);
+    for socket in [dirs.api_socket(), dirs.control_socket(), dirs.tree_socket()]
+        .into_iter()
+        .chain(inside)
+    {
         if let Err(error) = remove(&socket) {
             tracing::warn!(%error, "cannot remove {}", socket.display());
         }
     }
 }
 
-fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         removed => removed,

@@ -18,7 +18,7 @@ use crate::poll::is_readable;
 use crate::role::{Resource, Role};
 use crate::settings::{Settings, Sources};
 use crate::slot::ChildSlot;
-use crate::{mount, systemd};
+use crate::{inside_socket, mount, systemd};
 
 pub const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// What systemd is asked to add to its start timeout while a child is making progress.
@@ -79,6 +79,9 @@ impl<S: Sources> Supervisor<S> {
                     cause = exit.cause,
                     "a process ended; replacing it"
                 );
+            }
+            if slot.role == Role::Agent && slot.child.is_none() {
+                inside_socket::hold(&mut self.fds, &self.config.dirs, self.uses_fd_store);
             }
             has_started_one |= slot.start_if_due(&self.program, &self.fds);
         }

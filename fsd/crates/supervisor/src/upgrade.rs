@@ -28,7 +28,7 @@ use crate::role::{Resource, Role};
 use crate::settings::Sources;
 use crate::slot::ChildSlot;
 use crate::supervisor::{PING_INTERVAL, Supervisor, own_binary};
-use crate::systemd;
+use crate::{inside_socket, systemd};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -143,6 +143,11 @@ fn move_to<S: Sources>(
         sources: supervisor.program.sources.read_again()?,
     };
     preflight(supervisor, &program)?;
+    inside_socket::hold(
+        &mut supervisor.fds,
+        &supervisor.config.dirs,
+        supervisor.uses_fd_store,
+    );
     supervisor.stop_children(&Command::Retire);
     let Err(error) = start_children(supervisor, &program)
         .and_then(|()| hand_over(supervisor, &program, requester).context("cannot replace the supervisor"));
@@ -185,6 +190,11 @@ fn start_children<S: Sources>(supervisor: &mut Supervisor<S>, program: &Program<
             supervisor.slots.iter_mut().try_for_each(check_new_child)?;
         }
     }
+    inside_socket::drop_if_replaced(
+        &mut supervisor.fds,
+        &supervisor.config.dirs,
+        supervisor.uses_fd_store,
+    );
     Ok(())
 }
 

@@ -2,20 +2,18 @@
 //!
 //! A caller is known by the view that it has mounted. It may use that application's members and addresses, and no more.
 
-use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use rustix::net::SocketType;
 use tokio::net::UnixListener;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::task::off_thread;
-use yarn_sysfs_client::{SOCKET_NAME, VIEW_PATH};
+use yarn_sysfs_client::VIEW_PATH;
 use yarn_sysfs_cluster::members::ViewMount;
 use yarn_sysfs_node::{Caller, NodeError};
 
@@ -24,13 +22,9 @@ use super::error::ApiError;
 use super::server::Server;
 use crate::daemon::Daemon;
 
-/// Containers mount the directory and not the socket, so each agent can make the socket anew.
-pub fn listen(dirs: &Dirs) -> Result<UnixListener> {
-    let dir = dirs.inside();
-    fs::create_dir_all(&dir)
-        .and_then(|()| fs::set_permissions(&dir, Permissions::from_mode(0o755)))
-        .with_context(|| format!("cannot make {}", dir.display()))?;
-    let socket = yarn_sysfs_supervisor::listen(&dir.join(SOCKET_NAME), SocketType::STREAM, 0o666)?;
+/// `given` is the supervisor's socket. It has none during an upgrade from 0.2.0, or if it could not make one.
+pub fn listen(given: Option<OwnedFd>, dirs: &Dirs) -> Result<UnixListener> {
+    let socket = given.map_or_else(|| yarn_sysfs_supervisor::listen_inside(dirs), Ok)?;
     let listener = std::os::unix::net::UnixListener::from(socket);
     listener.set_nonblocking(true)?;
     Ok(listener.try_into()?)
