@@ -57,7 +57,7 @@ stage() {
     install -D --strip "$binaries/yarn-sysfs" "$1/usr/bin/yarn-sysfs"
     # It becomes setuid as it is installed, once its group exists.
     install -D --strip "$binaries/yarn-sysfs-executor" "$1/usr/lib/yarn-sysfs/yarn-sysfs-executor"
-    install -D -t "$1/usr/lib/yarn-sysfs" "$binaries/yarn-sysfs-static"
+    install -D -t "$1/usr/lib/yarn-sysfs" "$binaries/yarn-sysfs-static" "$top/packaging/containers-unit"
     put "$jar" "$share/yarn-sysfs/yarn-sysfs-hadoop.jar"
     put -t "$share/yarn-sysfs/monitoring" "$top"/packaging/monitoring/*
     put -t "$1/etc/yarn-sysfs" "$top"/packaging/etc/*.*

@@ -42,15 +42,15 @@ if systemctl --quiet is-active yarn-sysfs.service && ! systemctl reload yarn-sys
     exit 1
 fi
 
-# An upgrade stops nothing. A removal waits for both units, since unmounting needs the binary.
+# An upgrade stops nothing. A removal waits for both units, since unmounting needs the binary. It ends no container.
 %preun
 set -e
 [ "$1" -eq 0 ] || exit 0
-# Docker could start no container through a wrapper that has gone.
-if grep -qs '"/usr/bin/yarn-sysfs"' /etc/docker/daemon.json; then
-    yarn-sysfs docker-setup --undo
+# The script that docker-setup wrote works without the program, so a failure here must not block the removal.
+if grep -qs '"yarn-sysfs"' /etc/docker/daemon.json; then
+    yarn-sysfs docker-setup --undo || true
     if [ -d /run/systemd/system ] && systemctl --quiet is-active docker.service; then
-        systemctl reload docker.service
+        systemctl reload docker.service || true
     fi
 fi
 systemctl --no-reload disable yarn-sysfs.service || :

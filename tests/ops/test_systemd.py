@@ -66,9 +66,9 @@ def test_getting_started_works_as_written(guest):
         output = guest.sh(f"su - newcomer -c {shlex.quote(f'set -eo pipefail; cd checkout; {commands}')}")
         assert_shows(output, shown)
     assert_nothing_is_left(guest)
-    assert not guest.sh(
-        "find /etc /usr /var /run -path /var/lib/docker -prune -o -name '*yarn-sysfs*' -print"
-    )
+    # Containers that still run would need the scripts of `docker-setup`.
+    left = "find /etc /usr /var /run -path /var/lib/docker -prune -o -name '*yarn-sysfs*' -print"
+    assert guest.sh(left) == "/etc/docker/yarn-sysfs"
 
 
 def install_and_fill(guest, runtime):
@@ -167,3 +167,39 @@ def test_limits_a_drain_a_real_stop_and_another_user(guest, runtime):
     guest.until(f"docker exec stayer cat {VIEW}/service.json")
     guest.sh("apt-get remove --yes yarn-sysfs")
     assert_nothing_is_left(guest)
+
+
+@pytest.mark.parametrize("guest", ["", "systemd.unified_cgroup_hierarchy=0"], ids=["v2", "v1"], indirect=True)
+def test_a_stop_and_a_removal_end_services_and_no_container(guest):
+    job, keeper = (
+        "container_1_0001_01_000001",
+        {"name": "keeper", "version": "1", "launch_command": "sleep 8888"},
+    )
+    guest.sh(f"""
+        dpkg --install /mnt/first.deb
+        echo {shlex.quote(json.dumps({"services": [keeper]}))} > /etc/yarn-sysfs/aux-services.json
+        yarn-sysfs docker-setup --default-runtime; systemctl reload docker
+        yarn-sysfs run --detach --yarn --app shop --id {job} --user newcomer --memory 64M -- sleep 9999
+        docker run -d --name web --network none busybox sh -c 'trap "exit 7" TERM; sleep 7777 & wait'
+    """)
+    guest.until("pgrep -fx 'sleep 8888'")
+    pid = guest.sh("pgrep -fx 'sleep 9999'")
+    limits = f"grep -E '^(0:|[0-9]+:memory):.*c-{job}' /proc/{pid}/cgroup;"
+    limits += f"find /sys/fs/cgroup -path '*/c-{job}/*' "
+    limits += "'(' -name memory.max -o -name memory.limit_in_bytes ')' -exec cat {} +"
+    before = guest.sh(limits)
+    assert before.endswith(str(64 << 20))
+
+    def assert_only_the_service_has_ended():
+        guest.until("! systemctl is-active yarn-sysfs-containers | grep -x -e active -e deactivating")
+        guest.sh("systemctl daemon-reload; ! pgrep -fx 'sleep (8888|infinity)'")
+        assert "fuse.yarn-sysfs" not in guest.sh("cat /proc/mounts") and guest.sh(limits) == before
+
+    guest.sh("systemctl stop yarn-sysfs")
+    assert_only_the_service_has_ended()
+    guest.sh("systemctl start yarn-sysfs; yarn-sysfs run --memory 32M -- true")
+    guest.until(f"cat /proc/{pid}/root{VIEW}/node.json && pgrep -fx 'sleep 8888'")
+    assert guest.sh(limits) == before
+    guest.sh("dpkg --remove yarn-sysfs")
+    assert_only_the_service_has_ended()
+    assert guest.sh("docker stop web >/dev/null; docker wait web") == "7"
