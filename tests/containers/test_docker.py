@@ -2,18 +2,22 @@
 
 import contextlib
 import json
+import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from rigs import BIN, NOBODY, ROOT, fake_yarn, run, setuid, wait_until
+from rigs import BIN, NOBODY, ROOT, content_of, fake_yarn, released_binary, run, setuid, wait_until
 from rigs.containers import VIEW, listed
-from rigs.docker import IMAGE, running_engine
+from rigs.docker import IMAGE, Engine
 from rigs.operating import findings, silent_yarn
 
 SWITCH = "YARN_CONTAINER_RUNTIME_YARN_SYSFS"
@@ -30,20 +34,14 @@ def engine_and_dir():
         top.chmod(0o755)
 
         def runtime(*flags):
-            run(
-                BIN,
-                "docker-setup",
-                "--dir",
-                top / "home/node",
-                "--engine-config",
-                top / "daemon.json",
-                *flags,
-            )
-            return json.loads((top / "daemon.json").read_text())["runtimes"]["yarn-sysfs"]
+            places = ["--dir", top / "home/node", "--engine-socket", top / "sock"]
+            run(BIN, "docker-setup", "--engine-config", top / "ours.json", *places, *flags)
+            return json.loads((top / "ours.json").read_text())["runtimes"]["yarn-sysfs"]
 
         runtimes = {"yarn-sysfs": runtime(), "every": runtime("--every-yarn-container")}
-        with running_engine({"runtimes": runtimes}) as engine:
-            yield engine, top / "home/node"
+        engine = Engine(top, {"runtimes": runtimes}).start()
+        yield engine, top / "home/node"
+        engine.stop()
 
 
 @pytest.fixture
@@ -139,6 +137,121 @@ def test_a_drain_refuses_new_containers_and_stops_the_rest(engine, daemon):
     assert engine.run("--rm", "--runtime=yarn-sysfs", IMAGE, "echo", "ran").stdout == "ran\n"
     daemon.cli("drain", "--timeout", "0")
     assert engine.docker("wait", "old").stdout == "137\n"
+
+
+POLICIES = {"always": "always", "unless": "unless-stopped", "failure": "on-failure", "once": "on-failure:1"}
+
+
+@pytest.mark.parametrize("absence", ["drain", "outage"])
+def test_a_restart_policy_outlasts_a_node_that_takes_no_containers(engine, daemon, scratch, absence):
+    def start(name, policy):
+        script = f"echo {name} >> /out/runs; exec sleep 600"
+        flags = ["-d", f"--name={name}", f"--restart={policy}", "-v", f"{scratch}:/out", *WRAPPED]
+        return engine.run(*flags, IMAGE, "sh", "-c", script, check=False)
+
+    def runs():
+        return sorted((content_of(scratch / "runs") or "").split())
+
+    names = sorted([*POLICIES, "stopped"])
+    for name in names:
+        start(name, POLICIES.get(name, "always"))
+    wait_until(lambda: runs() == names)
+    if absence == "drain":
+        daemon.cli("drain", "--timeout", "0")
+    else:
+        daemon.stop()
+        for name in names:
+            os.kill(int(engine.inspect(name, "State.Pid")), signal.SIGKILL)
+    for name in names:
+        wait_until(lambda name=name: "will be started again" in engine.docker("logs", name).stderr)
+    wait_until(lambda: int(engine.inspect("always", "RestartCount")) >= 3)
+    assert start("new", "always").returncode != 0
+    engine.docker("stop", "stopped")
+    assert runs() == names
+
+    daemon.cli("undrain") if absence == "drain" else daemon.start()
+    wait_until(lambda: runs() == sorted([*names, *POLICIES]), 90)
+    assert len(running(daemon)) == len(POLICIES) and engine.inspect("stopped", "State.Status") == "exited"
+    engine.docker("exec", "once", "cat", f"{VIEW}/node.json")
+
+
+OTHER_APP = "application_1_0001"
+OTHER_CONTAINER = "container_1_0001_01_000001"
+CLAIMS = {
+    "variable": [f"ENV YARN_SYSFS_APP={OTHER_APP}"],
+    "YARN's variable": [f"ENV CONTAINER_ID={OTHER_CONTAINER}"],
+    "working directory": [f"WORKDIR /l/appcache/{OTHER_APP}/{OTHER_CONTAINER}"],
+    "labels": [f"LABEL com.docker.compose.project={OTHER_APP} com.docker.compose.service=web"],
+}
+
+
+def assert_only_the_starter_chooses(engine, daemon):
+    def app_of(*arguments):
+        script = f"cat {VIEW}/node.json >/dev/null && echo $YARN_SYSFS_APP || echo none"
+        return engine.run("--rm", "--runtime=yarn-sysfs", *arguments, "sh", "-c", script).stdout.strip()
+
+    for kind, instructions in CLAIMS.items():
+        image = engine.image_with("greedy", "ENV A=1", f"ENV {SWITCH}=true", *instructions, "ENV Z=1")
+        assert app_of(image).startswith("oci-") and app_of("-e", "Z=2", image).startswith("oci-"), kind
+    image = engine.image_with("named", "ENV PATH=/bin", "ENV YARN_SYSFS_APP=shop")
+    assert app_of(image) == "none"
+    assert OTHER_APP not in [app["id"] for app in daemon.status()["apps"]]
+    for app in ["shop", "bank"]:
+        assert app_of("-e", f"YARN_SYSFS_APP={app}", image) == app
+
+
+def test_an_image_cannot_choose_its_application(engine, daemon):
+    assert_only_the_starter_chooses(engine, daemon)
+    # What was chosen holds when the image has gone.
+    engine.run("--name=web", *WRAPPED, "-e", "YARN_SYSFS_APP=shop", "named", "cat", f"{VIEW}/node.json")
+    engine.docker("rmi", "--force", "named")
+    engine.docker("start", "--attach", "web")
+
+
+@pytest.mark.docker
+def test_neither_an_image_nor_a_build_step_joins_with_containerds_images(daemon, scratch):
+    engine = Engine(scratch / "docker", {"features": {"containerd-snapshotter": True}}, True)
+    flags = ["--dir", daemon.dir, "--engine-socket", engine.dir / "sock", "--default-runtime"]
+    run(BIN, "docker-setup", "--engine-config", engine.dir / "ours.json", *flags)
+    engine.settings |= json.loads((engine.dir / "ours.json").read_text())
+    steps = f"FROM {IMAGE}\nARG YARN_SYSFS_APP=bank\nENV YARN_SYSFS_COMPONENT=web\nRUN test ! -e /hadoop\n"
+    engine.start()
+    try:
+        engine.docker("build", "--network=none", "-", input=steps)
+        assert not listed(daemon)
+        assert_only_the_starter_chooses(engine, daemon)
+    finally:
+        engine.stop()
+
+
+def test_no_call_from_a_container_fails_while_the_agent_is_replaced(engine, daemon, scratch):
+    script = """
+        until [ -e /out/stop ]; do
+            n=$((n + 1)); yarn-sysfs address set shop am host:$n 2>>/out/errors; echo $n >> /out/calls
+        done"""
+    flags = ["-d", "--name=caller", "-v", f"{scratch}:/out", "-e", "YARN_SYSFS_APP=shop", *WRAPPED]
+    engine.run(*flags, IMAGE, "sh", "-c", script)
+
+    def wait_for_a_call():
+        before = content_of(scratch / "calls")
+        wait_until(lambda: content_of(scratch / "calls") != before)
+
+    # The last release's supervisor does not hold the socket, and its agent makes another.
+    for binary in [released_binary(), BIN, released_binary(), BIN, BIN]:
+        daemon.cli("upgrade", "--binary", binary)
+        wait_for_a_call()
+    # The commands repeat a call that is refused. Other clients need not.
+    refusals, socket_path = [], str(daemon.dir / "in/api.sock")
+    with ThreadPoolExecutor() as pool:
+        upgrades = pool.submit(lambda: [(daemon.cli("upgrade"), daemon.kill("agent")) for _ in range(3)])
+        while not upgrades.done():
+            with socket.socket(socket.AF_UNIX) as client:
+                refusals.append(client.connect_ex(socket_path))
+            time.sleep(0.002)
+        upgrades.result()
+    wait_for_a_call()
+    (scratch / "stop").touch()
+    assert set(refusals) == {0} and (scratch / "errors").read_text() == ""
 
 
 def test_an_unprivileged_daemon_stops_roots_container_only_if_the_policy_lets_it(engine, dir, make_daemon):
@@ -346,7 +459,7 @@ def test_doctor_names_what_is_wrong_with_the_engine(engine, daemon, make_daemon,
     for runtimes, expected in [
         ({}, "has no runtime named yarn-sysfs"),
         ({"yarn-sysfs": good | {"path": "/moved/yarn-sysfs"}}, "needs /moved/yarn-sysfs"),
-        ({"yarn-sysfs": {"path": good["path"]}}, "lacks the runtimeArgs"),
+        ({"yarn-sysfs": {"path": str(BIN)}}, "does not run `yarn-sysfs oci-runtime`"),
     ]:
         with reloaded_with(runtimes):
             wait_until(lambda expected=expected: expected in docker_check(daemon)[1])
@@ -354,7 +467,7 @@ def test_doctor_names_what_is_wrong_with_the_engine(engine, daemon, make_daemon,
     for inner, kept in [("/bin/true", "--runtime /bin/true "), ("/moved/crun", "")]:
         flags = ["oci-runtime", "--runtime", inner, "--every-yarn-container", "--"]
         advice = f"docker-setup --dir {daemon.dir} {kept}--every-yarn-container &&"
-        with reloaded_with({"yarn-sysfs": good | {"runtimeArgs": flags}}):
+        with reloaded_with({"yarn-sysfs": {"path": str(BIN), "runtimeArgs": flags}}):
             wait_until(lambda advice=advice: advice in docker_check(daemon)[1])
 
     (scratch / "moved.toml").write_text(f"state_dir = '{scratch}/state'")
@@ -386,10 +499,8 @@ def test_docker_setup_keeps_the_engines_other_settings(scratch, encoding):
     file.chmod(0o640)
     link.symlink_to(file)
     run(BIN, "docker-setup", "--engine-config", link, "--default-runtime", "--runtime", "crun")
-    theirs["runtimes"]["yarn-sysfs"] = {
-        "path": str(BIN),
-        "runtimeArgs": ["oci-runtime", "--runtime", "crun", "--"],
-    }
+    [script] = (scratch / "yarn-sysfs").iterdir()
+    theirs["runtimes"]["yarn-sysfs"] = {"path": str(script)}
     assert json.loads(file.read_bytes().decode()) == theirs | {"default-runtime": "yarn-sysfs"}
     assert link.is_symlink() and file.stat().st_mode & 0o777 == 0o640
 

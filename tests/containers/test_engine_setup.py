@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -15,10 +18,15 @@ from rigs.operating import blocks
 GPU = {"path": "/usr/bin/gpu-runtime", "runtimeArgs": ["--platform", "kvm"]}
 
 
-def set_up(file, *flags):
-    said = run(BIN, "docker-setup", "--engine-config", file, *flags).stdout
+def set_up(file, *flags, binary=BIN):
+    """Returns the default runtime, the wrapper's command line or else the entry's, and what was printed."""
+    said = run(binary, "docker-setup", "--engine-config", file, *flags).stdout
     config = json.loads(file.read_text())
-    return config.get("default-runtime"), " ".join(config["runtimes"]["yarn-sysfs"]["runtimeArgs"]), said
+    entry = config["runtimes"]["yarn-sysfs"]
+    words = [word for word in [entry["path"], *entry.get("runtimeArgs", [])] if word != "/usr/bin/env"]
+    if words[0].startswith(f"{file.parent}/yarn-sysfs/"):
+        words = re.search(r'(oci-runtime .*) "\$@"', Path(words[0]).read_text())[1].split()
+    return config.get("default-runtime"), " ".join(words), said
 
 
 def test_the_wrapper_chains_to_the_default_runtime_however_often_it_is_set_up(scratch):
@@ -44,6 +52,17 @@ def test_a_default_that_is_no_program_is_not_replaced(scratch, runtimes):
     file.write_text(before := json.dumps({"default-runtime": "kata", "runtimes": runtimes}))
     done = run(BIN, "docker-setup", "--engine-config", file, "--default-runtime", check=False)
     assert done.returncode == 1 and '"kata"' in done.stderr and file.read_text() == before
+
+
+def test_an_engine_that_has_runtimes_on_its_command_line_is_left_able_to_start(scratch):
+    file = scratch / "daemon.json"
+    file.write_text(before := json.dumps({"pidfile": f"{scratch}/pid"}))
+    with subprocess.Popen(
+        ["sh", "-c", "read x", "--add-runtime=gpu=/bin/gpu"], stdin=subprocess.PIPE
+    ) as engine:
+        (scratch / "pid").write_text(str(engine.pid))
+        done = run(BIN, "docker-setup", "--engine-config", file, check=False)
+    assert "dockerd runs with --add-runtime" in done.stderr and file.read_text() == before
 
 
 @pytest.mark.docker
@@ -72,6 +91,61 @@ def test_a_real_engine_keeps_its_default_runtime_through_set_up_and_undo(scratch
         daemon.stop()
         engine.docker("restart", "--time=0", "web")
         assert creations() == 3
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(
+    "newer", [pytest.param(False, marks=pytest.mark.long), True], ids=["docker-20", "docker-26"]
+)
+def test_running_containers_outlive_a_new_set_up_and_the_removal_of_the_program(scratch, daemon, newer):
+    installed = shutil.copy(BIN, scratch / "yarn-sysfs")
+    polite = ["sh", "-c", "trap 'exit 7' TERM; echo up; sleep 600 & wait"]
+    asks = "--env=YARN_CONTAINER_RUNTIME_YARN_SYSFS=true"
+    by_hand = {"path": str(installed), "runtimeArgs": ["oci-runtime", "--dir", str(daemon.dir), "--"]}
+    settings = {"default-runtime": "yarn-sysfs", "runtimes": {"yarn-sysfs": by_hand}}
+    with running_engine(settings, newer=newer) as engine:
+        config, names = engine.dir / "daemon.json", []
+
+        def start_two():
+            for flags in ([], [asks]):
+                names.append(engine.run("-d", *flags, IMAGE, *polite).stdout.strip())
+                wait_until(lambda: engine.docker("logs", names[-1]).stdout)
+
+        def reload(*flags):
+            set_up(config, "--dir", daemon.dir, *flags, binary=installed)
+            entry = json.loads(config.read_text())["runtimes"]["yarn-sysfs"]
+            engine.process.send_signal(signal.SIGHUP)
+            runtimes = ["info", "-f", "{{json .Runtimes}}"]
+            wait_until(
+                lambda: entry.items() <= json.loads(engine.docker(*runtimes).stdout)["yarn-sysfs"].items()
+            )
+
+        start_two()
+        for flags in ([], ["--every-yarn-container"]):
+            reload(*flags)
+            start_two()
+        reload("--undo")
+        daemon.stop()
+        os.remove(installed)
+        for name in names:
+            engine.docker("exec", name, "true")
+        engine.docker("stop", *names)
+        assert [engine.inspect(name, "State.ExitCode") for name in names] == ["7"] * 6
+        engine.docker("start", *names)
+
+
+def test_the_script_runs_the_wrapped_runtime_once_the_program_has_gone(scratch):
+    installed, file = shutil.copy(BIN, scratch / "installed"), scratch / "daemon.json"
+    file.write_text(
+        json.dumps({"runtimes": {"say": {"path": "/bin/echo", "runtimeArgs": ["--its", "flag"]}}})
+    )
+    set_up(file, "--runtime=say", binary=installed)
+    [script] = (scratch / "yarn-sysfs").iterdir()
+    assert json.loads(file.read_text())["runtimes"]["yarn-sysfs"] == {"path": str(script)}
+    run(installed, "podman-setup", "--script", scratch / "podman", "--runtime=/bin/echo")
+    os.remove(installed)
+    assert run(script, "state", "a  b").stdout == "--its flag state a  b\n"
+    assert run(scratch / "podman", "state").stdout == "state\n"
 
 
 @pytest.fixture
@@ -117,10 +191,13 @@ def test_podman_gives_a_view_by_the_documented_commands(scratch, daemon, podman_
             --annotation io.github.yarnsysfs.app=shop --pull=never localhost/image sleep 600 >/dev/null
         trap 'podman rm -f web >/dev/null' EXIT
         podman exec web sh -c 'echo $YARN_SYSFS_APP'
+        podman import --change 'ENV YARN_SYSFS_APP=shop' {scratch}/image.tar localhost/greedy >/dev/null
+        podman --runtime /usr/local/bin/yarn-sysfs-runtime run --rm --pull=never localhost/greedy \\
+            sh -c 'cat {VIEW}/service.json || echo no view'
     """
     env = podman_env | {"YARN_SYSFS_DIR": str(daemon.dir)}
     printed = run("unshare", "--mount", "sh", "-ec", script, env=env).stdout
-    assert printed.splitlines()[1:] == ['{"name": "shop"}', "shop"]
+    assert printed.splitlines()[1:] == ['{"name": "shop"}', "shop", "no view"]
     assert [container["app"] for container in listed(daemon).values()] == ["shop", "shop"]
 
 

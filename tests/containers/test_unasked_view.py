@@ -5,10 +5,11 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rigs import BIN, NOBODY, require_programs, run
+from rigs import BIN, NOBODY, require_programs, run, wait_until
 from rigs.containers import VIEW, listed
 from rigs.docker import busybox_root
 from rigs.operating import silent_yarn
@@ -155,7 +156,37 @@ def test_it_starts_when_the_daemon_hangs(runc_bundle, daemon):
             os.kill(pid, signal.SIGSTOP)
             stack.callback(os.kill, pid, signal.SIGCONT)
         assert runc_bundle.output(daemon.dir) == "no view"
-    assert "did not answer" in runc_bundle.log.read_text()
+    assert "did not answer in 800ms" in runc_bundle.log.read_text()
+
+
+@pytest.mark.parametrize("absence", ["stopped", "hung"])
+def test_the_daemon_takes_it_up_when_it_is_back(runc_bundle, daemon, absence):
+    runc_bundle.add_volume("/out", "rw")
+    runc_bundle.spec["process"]["args"] = [
+        "sh",
+        "-c",
+        "touch /out/up; until [ -e /out/end ]; do sleep 0.1; done",
+    ]
+    pids = [daemon.process.pid, daemon.pids()["agent"]]
+    daemon.stop() if absence == "stopped" else [os.kill(pid, signal.SIGSTOP) for pid in pids]
+    with ThreadPoolExecutor() as pool:
+        ran = pool.submit(runc_bundle.output, daemon.dir)
+        try:
+            try:
+                wait_until((runc_bundle.volume / "up").exists)
+            finally:
+                daemon.start() if absence == "stopped" else [os.kill(pid, signal.SIGCONT) for pid in pids]
+            wait_until(lambda: listed(daemon).get(CONTAINER, {}).get("state") == "running")
+        finally:
+            (runc_bundle.volume / "end").touch()
+        ran.result()
+
+
+@pytest.mark.parametrize(("id", "hostname"), [("buildah-buildah42", "host"), ("xv1k2", "buildkitsandbox")])
+def test_a_build_step_gets_no_view(runc_bundle, daemon, id, hostname):
+    runc_bundle.spec["hostname"] = hostname
+    runc_bundle.spec["process"]["env"].append(f"YARN_SYSFS_APP={APP}")
+    assert runc_bundle.output(daemon.dir, id) == "no view"
 
 
 def test_a_working_directory_names_only_an_application_of_the_same_user(runc_bundle, make_daemon, scratch):

@@ -13,9 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from rigs import require_programs, run, scan, wait_until
+from rigs import ROOT, require, require_programs, run, scan, wait_until
 
 IMAGE = "busybox-local"
+# Docker 26 with its containerd and Compose 2, unpacked by tests/setup.
+NEWER = ROOT / "target/programs/docker-26/usr"
+# With YARN_SYSFS_TEST_DOCKER=26, every test gets that engine.
+ALL_ON_NEWER = os.environ.get("YARN_SYSFS_TEST_DOCKER") == "26"
 
 
 def busybox_root(root):
@@ -29,14 +33,17 @@ def busybox_root(root):
 
 
 class Engine:
-    def __init__(self, dir, settings=None):
+    def __init__(self, dir, settings=None, newer=ALL_ON_NEWER):
         """`settings` are added to daemon.json."""
         require_programs("dockerd", "docker", "runc", "busybox")
         self.dir = Path(dir)
         self.cgroup_parent = f"yarn-sysfs-engine-{os.getpid()}-{self.dir.name}"
         self.env = os.environ | {"DOCKER_HOST": f"unix://{self.dir}/sock", "DOCKER_BUILDKIT": "0"}
-        self.settings = {
-            "deprecated-key-path": f"{self.dir}/key.json",
+        if newer:
+            require(NEWER.exists(), "Docker 26 is not unpacked; run tests/setup")
+            self.env["PATH"] = f"{NEWER}/bin:{NEWER}/sbin:{self.env['PATH']}"
+        self.settings = {} if newer else {"deprecated-key-path": f"{self.dir}/key.json"}
+        self.settings |= {
             "data-root": f"{self.dir}/data",
             "exec-root": f"{self.dir}/exec",
             "pidfile": f"{self.dir}/pid",
@@ -58,7 +65,7 @@ class Engine:
         command = ["unshare", "-m", "--propagation=slave", "sh", "-ec", script, "sh", "dockerd"]
         with (self.dir / "log").open("w") as log:
             self.process = subprocess.Popen(
-                [*command, "--config-file", self.dir / "daemon.json"], stdout=log, stderr=log
+                [*command, "--config-file", self.dir / "daemon.json"], stdout=log, stderr=log, env=self.env
             )
 
         def answers():
@@ -81,6 +88,14 @@ class Engine:
         """`docker run` with no network and no pull."""
         return self.docker("run", "--pull=never", "--network=none", *args, **options)
 
+    def inspect(self, container, field):
+        return self.docker("inspect", f"--format={{{{.{field}}}}}", container).stdout.strip()
+
+    def image_with(self, name, *instructions):
+        """Busybox with Dockerfile instructions such as ENV."""
+        self.docker("import", *[f"--change={it}" for it in instructions], self.dir / "image.tar", name)
+        return name
+
     def remove_containers(self):
         if containers := self.docker("ps", "-aq").stdout.split():
             self.docker("rm", "-f", *containers)
@@ -96,9 +111,9 @@ class Engine:
 
 
 @contextlib.contextmanager
-def running_engine(settings=None):
+def running_engine(settings=None, **options):
     with tempfile.TemporaryDirectory(prefix="ys-docker-") as dir:
-        engine = Engine(dir, settings).start()
+        engine = Engine(dir, settings, **options).start()
         try:
             yield engine
         finally:

@@ -34,7 +34,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  yarn-sysfs docker-setup")]
     DockerSetup {
         /// The engine's settings
-        #[arg(long, value_name = "FILE", default_value = "/etc/docker/daemon.json")]
+        #[arg(long, value_name = "FILE", default_value = oci::docker::DEFAULT_FILE)]
         engine_config: PathBuf,
         /// Also make it the default, so that containers need no --runtime
         #[arg(long)]
@@ -117,7 +117,7 @@ pub fn run(
             print(oci::podman::register(&script, &settings, dirs)? + "\n")?;
         }
         Command::RehearseView => yarn_sysfs_executor::rehearse_view(false)?,
-        Command::OciRuntime { settings, arguments } => return Err(oci::wrap(&settings, &arguments, dirs)),
+        Command::OciRuntime { settings, arguments } => oci::wrap(&settings, &arguments, dirs)?,
         Command::OciHook(hook) => hook.run(dirs)?,
         Command::Completions { shell } => print(completions(shell, &whole())?)?,
         Command::ManPages { directory } => clap_mangen::generate_to(whole(), &directory)

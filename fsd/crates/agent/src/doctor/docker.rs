@@ -9,8 +9,8 @@ use serde::Deserialize;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::health::Check;
 use yarn_sysfs_executor::mount_table;
-use yarn_sysfs_launch::oci::docker::{RUNTIME_NAME, Runtime};
-use yarn_sysfs_launch::oci::engine;
+use yarn_sysfs_launch::oci::docker::RUNTIME_NAME;
+use yarn_sysfs_launch::oci::{Runtime, engine};
 
 use super::Topic;
 
@@ -62,7 +62,7 @@ pub(super) async fn check(dirs: &Dirs, daemon_runs: bool) -> Check {
     let Some(runtime) = info.runtimes.get(RUNTIME_NAME) else {
         return DOCKER.warning(format!("the engine has no runtime named {RUNTIME_NAME}"), set_up);
     };
-    match fault_in(runtime, dirs) {
+    match fault_in(&runtime.resolved(), dirs) {
         Some(fault) => DOCKER.failed(format!("the runtime {RUNTIME_NAME} {fault}"), set_up),
         None => DOCKER.ok(format!(
             "engine {} has the runtime {RUNTIME_NAME}, which runs {}",
@@ -75,7 +75,8 @@ pub(super) async fn check(dirs: &Dirs, daemon_runs: bool) -> Check {
 /// `docker-setup` writes the entry afresh, so the flags that are there and work must be given again.
 fn set_up_flags(info: &Info, dirs: &Dirs) -> String {
     const EVERY: &str = "--every-yarn-container";
-    let present = info.runtimes.get(RUNTIME_NAME);
+    let present = info.runtimes.get(RUNTIME_NAME).map(Runtime::resolved);
+    let present = present.as_ref();
     let inner = present.and_then(|it| it.flag("--runtime"));
     // As the default runtime, the wrapper keeps its inner runtime unless it is given another.
     let inner = if info.default_runtime == RUNTIME_NAME {
@@ -104,7 +105,7 @@ fn fault_in(runtime: &Runtime, dirs: &Dirs) -> Option<String> {
     if let Some(missing) = programs.into_iter().find(|program| !is_installed(program)) {
         Some(format!("needs {}, which is not installed", missing.display()))
     } else if !runtime.is_wrapper() {
-        Some("lacks the runtimeArgs \"oci-runtime\" and \"--\"".into())
+        Some("does not run `yarn-sysfs oci-runtime`".into())
     } else {
         (its_dirs.runtime != dirs.runtime)
             .then(|| format!("uses the daemon in {}", its_dirs.runtime.display()))

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::containers::{ContainerKind, NewContainer};
 use yarn_sysfs_client::wire::drain::DrainReport;
 use yarn_sysfs_client::wire::health::Health;
 use yarn_sysfs_client::wire::{AppInfo, codes};
-use yarn_sysfs_client::{AppId, Client, ClientError, Method};
+use yarn_sysfs_client::{AppId, Client, Method};
 
 use super::request::{Identity, Origin};
 
@@ -43,19 +42,33 @@ impl<'a> Admission<'a> {
 
     /// Tracking checks this too, but a refusal from a hook reaches the user wrapped in the runtime's own words.
     pub fn check_drain(&self, identity: &Identity) -> Result<()> {
-        let drain: DrainReport = self.client.get("/v1/drain")?;
         ensure!(
-            !drain.draining || self.is_granted(identity),
+            self.is_granted(identity) || !self.is_draining()?,
             yarn_sysfs_containers::DRAINING_MESSAGE
         );
         Ok(())
     }
 
+    pub fn is_draining(&self) -> Result<bool> {
+        let drain: DrainReport = self.client.get("/v1/drain")?;
+        Ok(drain.draining)
+    }
+
     /// Adds the application if it is missing. Returns the request that will have the container tracked.
-    pub fn add_app(&self, identity: &Identity, uid: Option<u32>) -> Result<NewContainer> {
+    /// `on_answer` is called for each answer of the daemon while this waits for YARN's word.
+    pub fn add_app(
+        &self,
+        identity: &Identity,
+        uid: Option<u32>,
+        on_answer: impl Fn(),
+    ) -> Result<NewContainer> {
         let Identity { id, app, origin } = identity;
         let (granted, temporary) = (self.is_granted(identity), *origin == Origin::Temporary);
-        let known = if granted { self.await_app(app)? } else { None };
+        let known = if granted {
+            self.await_app(app, on_answer)?
+        } else {
+            None
+        };
         if granted && *origin == Origin::YarnWorkDir {
             ensure!(
                 known.is_some_and(|known| Some(known.uid) == uid),
@@ -93,15 +106,18 @@ impl<'a> Admission<'a> {
     }
 
     /// A YARN container can start before the daemon has heard of its application, whose owner only YARN knows.
-    fn await_app(&self, app: &AppId) -> Result<Option<AppInfo>> {
+    fn await_app(&self, app: &AppId, on_answer: impl Fn()) -> Result<Option<AppInfo>> {
         let deadline = Instant::now() + YARN_APP_TIMEOUT;
         loop {
             match self.client.app(app) {
                 Ok(known) => return Ok(Some(known)),
-                Err(_) if Instant::now() < deadline => std::thread::sleep(RETRY),
-                Err(error) if error.code() == Some(codes::NOT_FOUND) => return Ok(None),
+                Err(error) if error.code() == Some(codes::NOT_FOUND) => on_answer(),
                 Err(error) => return Err(error.into()),
             }
+            if Instant::now() >= deadline {
+                return Ok(None);
+            }
+            std::thread::sleep(RETRY);
         }
     }
 
@@ -119,13 +135,8 @@ impl<'a> Admission<'a> {
 }
 
 pub(super) fn track(dirs: &Dirs, container: &NewContainer) -> Result<()> {
-    let (client, began) = (dirs.client().with_timeout(DAEMON_TIMEOUT), Instant::now());
-    loop {
-        match client.call::<Value>(Method::Post, "/v1/containers", container) {
-            Ok(_) => return Ok(()),
-            // A crash or an upgrade cut the call off. Repeating it is harmless.
-            Err(ClientError::Io { .. }) if began.elapsed() < DAEMON_TIMEOUT => std::thread::sleep(RETRY),
-            Err(error) => return Err(error.into()),
-        }
-    }
+    dirs.client()
+        .with_timeout(DAEMON_TIMEOUT)
+        .start_container(container)?;
+    Ok(())
 }

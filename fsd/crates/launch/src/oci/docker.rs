@@ -6,79 +6,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::atomic_file;
+use yarn_sysfs_base::dirs::{Dirs, absolute};
 use yarn_sysfs_client::text;
 
-use super::files::replace_file;
-use super::settings::{COMMAND, DEFAULT_RUNTIME, Settings, word};
+use super::request::short_digest;
+use super::runtime::{ENV, Runtime};
+use super::script;
+use super::settings::{DEFAULT_RUNTIME, Settings, word};
 
+pub const DEFAULT_FILE: &str = "/etc/docker/daemon.json";
 pub const RUNTIME_NAME: &str = "yarn-sysfs";
 const DEFAULT_KEY: &str = "default-runtime";
-/// What [`undo`] leaves in the wrapper's place.
-const ENV: &str = "/usr/bin/env";
+/// Beside `daemon.json`.
+const SCRIPTS: &str = "yarn-sysfs";
+const DEFAULT_PID_FILE: &str = "/var/run/docker.pid";
+const DEFAULT_DATA_DIR: &str = "/var/lib/docker";
 /// Docker has these without being told.
 const BUILT_IN: [&str; 3] = ["runc", "io.containerd.runc.v2", "io.containerd.runtime.v1.linux"];
-
-/// An entry of `runtimes`, in `daemon.json` or in the engine's `/info`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Runtime {
-    pub path: PathBuf,
-    runtime_args: Option<Vec<String>>,
-}
-
-impl Runtime {
-    fn new(path: impl Into<PathBuf>, arguments: &[String]) -> Self {
-        Self {
-            path: path.into(),
-            runtime_args: Some(arguments.into()),
-        }
-    }
-
-    pub fn arguments(&self) -> &[String] {
-        self.runtime_args.as_deref().unwrap_or_default()
-    }
-
-    /// The wrapper's own arguments and the wrapped runtime's, if this is the wrapper.
-    fn split_arguments(&self) -> Option<(&[String], &[String])> {
-        let (own, rest) = self
-            .arguments()
-            .split_at(self.arguments().iter().position(|word| word == "--")?);
-        own.iter()
-            .any(|word| word == COMMAND)
-            .then_some((own, &rest[1..]))
-    }
-
-    pub fn is_wrapper(&self) -> bool {
-        self.split_arguments().is_some()
-    }
-
-    /// The value of one of the wrapper's own flags.
-    pub fn flag(&self, name: &str) -> Option<&Path> {
-        let mut words = self
-            .split_arguments()?
-            .0
-            .iter()
-            .flat_map(|argument| argument.splitn(2, '='));
-        words
-            .find(|word| *word == name)
-            .and_then(|_| words.next())
-            .map(Path::new)
-    }
-
-    /// The runtime that does the work: the wrapped one, or else this.
-    pub fn inner(&self) -> Self {
-        match (self.split_arguments(), self.arguments()) {
-            (Some((_, theirs)), _) => {
-                Self::new(self.flag("--runtime").unwrap_or(DEFAULT_RUNTIME.as_ref()), theirs)
-            }
-            (None, [program, theirs @ ..]) if self.path == Path::new(ENV) && !program.contains('=') => {
-                Self::new(program, theirs)
-            }
-            (None, own) => Self::new(&self.path, own),
-        }
-    }
-}
 
 struct EngineConfig<'a> {
     file: &'a Path,
@@ -113,7 +58,12 @@ impl<'a> EngineConfig<'a> {
     }
 
     fn write(&self) -> Result<()> {
-        replace_file(self.file, 0o644, &yarn_sysfs_base::json(&self.json))
+        atomic_file::rewrite(self.file, 0o644, &yarn_sysfs_base::json(&self.json))
+            .with_context(|| format!("cannot write {}", self.file.display()))
+    }
+
+    fn scripts_dir(&self) -> PathBuf {
+        absolute(self.file).with_file_name(SCRIPTS)
     }
 
     fn default_name(&self) -> &str {
@@ -127,16 +77,78 @@ impl<'a> EngineConfig<'a> {
         runtime.with_context(|| format!("{}: the runtime {name:?} is malformed", self.file.display()))
     }
 
-    fn set_own_runtime(&mut self, path: &str, arguments: &[String]) {
-        let entry = json!({"path": path, "runtimeArgs": arguments});
+    fn set_own_runtime(&mut self, runtime: &Runtime) -> Result<()> {
+        let (program, arguments) = (word(&runtime.path)?, runtime.arguments());
+        let had_arguments = self
+            .runtime(RUNTIME_NAME)?
+            .is_some_and(|old| !old.arguments().is_empty());
+        // Up to Docker 24, running containers use a script that the engine keeps only while the entry has arguments.
+        let entry = if had_arguments && arguments.is_empty() {
+            json!({"path": ENV, "runtimeArgs": [program]})
+        } else if arguments.is_empty() {
+            json!({"path": program})
+        } else {
+            json!({"path": program, "runtimeArgs": arguments})
+        };
         self.json.entry("runtimes").or_insert(Value::Null)[RUNTIME_NAME] = entry;
+        Ok(())
+    }
+
+    /// The engine's path for `key`. `None` for a file that is not known to be that of an engine with the defaults.
+    fn path_of(&self, key: &str, default: &'static str) -> Option<&Path> {
+        let default = (self.file == Path::new(DEFAULT_FILE)).then_some(default);
+        self.json
+            .get(key)
+            .and_then(Value::as_str)
+            .or(default)
+            .map(Path::new)
+    }
+
+    /// An engine that has a setting both on its command line and in the file does not start again.
+    fn check_command_line(&self) -> Result<()> {
+        let command_line = self.path_of("pidfile", DEFAULT_PID_FILE).and_then(|file| {
+            let pid: u32 = std::fs::read_to_string(file).ok()?.trim().parse().ok()?;
+            std::fs::read(format!("/proc/{pid}/cmdline")).ok()
+        });
+        let command_line = String::from_utf8_lossy(command_line.as_deref().unwrap_or_default());
+        let mut words = command_line.split(['\0', '=']);
+        match words.find(|word| ["--add-runtime", "--default-runtime"].contains(word)) {
+            Some(flag) => bail!(
+                "dockerd runs with {flag}; move that setting to {} first",
+                self.file.display()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// From Docker 25, a container keeps the script that the engine made of its entry's arguments.
+    /// Those that name the wrapper, as an entry that was written by hand does, must not depend on it.
+    fn free_generated_scripts(&self) -> Result<()> {
+        let dir = self
+            .path_of("data-root", DEFAULT_DATA_DIR)
+            .map(|dir| dir.join("runtimes"));
+        let Some(dir) = dir.filter(|dir| dir.is_dir()) else {
+            return Ok(());
+        };
+        for entry in dir
+            .read_dir()
+            .with_context(|| format!("cannot list {}", dir.display()))?
+        {
+            let path = entry?.path();
+            if let Some(wrapper) = Runtime::in_script(&path) {
+                script::write(&path, &script::text(&wrapper)?)?;
+            }
+        }
+        Ok(())
     }
 
     /// What runs a container that names no runtime. `None` if that is not a program that can be wrapped.
     fn default_worker(&self) -> Result<Option<Runtime>> {
         let name = self.default_name();
         Ok(match self.runtime(name)? {
-            Some(runtime) => (runtime.path != Path::new("")).then(|| runtime.inner()),
+            // What is left in our directory is a script that has been deleted.
+            Some(runtime) => Some(runtime.inner())
+                .filter(|it| it.path != Path::new("") && !it.path.starts_with(self.scripts_dir())),
             None if BUILT_IN.contains(&name) || name == RUNTIME_NAME => {
                 Some(Runtime::new(DEFAULT_RUNTIME, &[]))
             }
@@ -151,7 +163,7 @@ impl<'a> EngineConfig<'a> {
         }
         let runtimes = self.json.get("runtimes")?.as_object()?;
         let is_it = |entry: &Value| {
-            Runtime::deserialize(entry).is_ok_and(|it| !it.is_wrapper() && it.inner() == *worker)
+            Runtime::deserialize(entry).is_ok_and(|it| !it.resolved().is_wrapper() && it.inner() == *worker)
         };
         runtimes
             .iter()
@@ -163,6 +175,7 @@ impl<'a> EngineConfig<'a> {
 /// Returns what to tell the operator.
 pub fn register(file: &Path, settings: &Settings, as_default: bool, dirs: &Dirs) -> Result<String> {
     let mut config = EngineConfig::read(file)?;
+    config.check_command_line()?;
     let (shown, old_default) = (file.display(), config.default_name().to_owned());
     let old_worker = config.default_worker()?;
     let worker = match (&settings.runtime, &old_worker) {
@@ -174,12 +187,18 @@ pub fn register(file: &Path, settings: &Settings, as_default: bool, dirs: &Dirs)
         }
         (None, Some(worker)) => worker.clone(),
         (None, None) => bail!(
-            "{shown}: the default runtime {old_default:?} has no \"path\" in \"runtimes\", so it cannot be wrapped; \
+            "{shown}: the default runtime {old_default:?} has no program in \"runtimes\", so it cannot be wrapped; \
              name a program with --runtime"
         ),
     };
     let arguments = [&settings.arguments(&worker.path, dirs)?, worker.arguments()].concat();
-    config.set_own_runtime(&word(&std::env::current_exe()?)?, &arguments);
+    let text = script::text(&Runtime::new(std::env::current_exe()?, &arguments))?;
+    // Other settings get another script, so that running containers keep theirs.
+    let script = config
+        .scripts_dir()
+        .join(format!("runtime-{}", short_digest(&text)));
+    config.set_own_runtime(&Runtime::new(&script, &[]))?;
+    script::write(&script, &text)?;
     if as_default {
         config.json.insert(DEFAULT_KEY.into(), RUNTIME_NAME.into());
     }
@@ -197,8 +216,10 @@ pub fn register(file: &Path, settings: &Settings, as_default: bool, dirs: &Dirs)
 /// Makes the engine independent of this program. Returns what to tell the operator.
 pub fn undo(file: &Path) -> Result<String> {
     let mut config = EngineConfig::read(file)?;
+    config.free_generated_scripts()?;
     let Some(worker) = config
         .runtime(RUNTIME_NAME)?
+        .map(|it| it.resolved())
         .filter(Runtime::is_wrapper)
         .map(|it| it.inner())
     else {
@@ -210,10 +231,8 @@ pub fn undo(file: &Path) -> Result<String> {
     {
         config.json[DEFAULT_KEY] = name.into();
     }
-    // A container keeps its runtime's name for life. Docker reaches a running one through a script, which it
-    // keeps only for an entry that has arguments.
-    let arguments = [&[word(&worker.path)?], worker.arguments()].concat();
-    config.set_own_runtime(ENV, &arguments);
+    // A container keeps its runtime's name for life.
+    config.set_own_runtime(&worker)?;
     config.write()?;
     Ok(format!(
         "{} has the default runtime {}, and containers that were made with {RUNTIME_NAME} run on {} without a view",

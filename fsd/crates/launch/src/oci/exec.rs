@@ -8,19 +8,14 @@ use anyhow::Result;
 use yarn_sysfs_tools::MEMBER_VARIABLES;
 
 use super::log::Log;
-use super::request::{APP_VARIABLE, CONTAINER_VARIABLE};
-use super::spec::Spec;
+use super::spec::{APP_VARIABLE, CONTAINER_VARIABLE, FILE_NAME, Spec};
 use super::{hooks, tools};
 
 /// `process` is the file that `exec --process` names.
 pub(super) fn add_variables(process: &Path, log: &Log) -> Result<()> {
-    // containerd keeps the runtime's log in the bundle, and Podman keeps the process file one level below it.
-    let mut bundles = log
-        .file
-        .iter()
-        .filter_map(|file| file.parent())
-        .chain(process.ancestors().nth(2));
-    let Some(container) = bundles.find_map(|dir| Spec::read(&dir.join("config.json")).ok()) else {
+    // Podman keeps the process file one level below the bundle.
+    let mut bundles = log.bundle().into_iter().chain(process.ancestors().nth(2));
+    let Some(container) = bundles.find_map(|dir| Spec::read(&dir.join(FILE_NAME)).ok()) else {
         return Ok(());
     };
     if !hooks::are_in(&container) {

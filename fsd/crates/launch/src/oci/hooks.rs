@@ -1,28 +1,25 @@
 //! What the runtime calls back for. A bundle outlives upgrades, so these command lines must keep working.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::NewContainer;
 
-use super::admission::{Admission, track};
+use super::admission::track;
 use super::log::Log;
 use super::member::Membership;
+use super::offer::Offer;
+use super::put_off::{self, PutOff};
 use super::request::Identity;
+use super::sidecar::{self, COMMAND};
 use super::spec::Spec;
 use super::{follow, inject};
 
-const COMMAND: &str = "oci-hook";
-/// The longest that a daemon which hangs can delay a container that did not ask for a view.
-const OFFER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Removing a container must not wait long for a daemon that hangs.
 const TIDY_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -38,19 +35,12 @@ pub enum Hook {
     Follow { membership: String },
     /// Tries to give a view to a container that did not ask for one, and to have it tracked; never fails
     Offer { offer: String },
+    /// Has a container that started while the daemon was away tracked
+    TakeUp { offer: String, pid: u32 },
+    /// Restarts a container that was put off, once the node takes containers
+    Hold { put_off: String, pid: u32 },
     /// Removes a container's own application, which the daemon does only if the container was tracked
     Tidy { app: AppId },
-}
-
-/// What the wrapper tells [`Hook::Offer`].
-#[derive(Serialize, Deserialize)]
-pub(super) struct Offer {
-    pub identity: Identity,
-    pub uid: Option<u32>,
-    /// The container's root directory.
-    pub root: PathBuf,
-    pub read_only_mounts: Vec<String>,
-    pub log: Log,
 }
 
 /// What the wrapper tells [`Hook::Track`] beside the request.
@@ -61,6 +51,7 @@ pub(super) struct Completion {
     pub root: PathBuf,
     pub membership: Option<Membership>,
     pub log: Log,
+    pub put_off: Option<PutOff>,
 }
 
 pub(super) fn add_tracking(
@@ -80,7 +71,7 @@ pub(super) fn add_tracking(
     spec.replace_in(&["hooks", "createRuntime"], is_ours, Some(track))?;
     let own_app = container.app.as_ref().filter(|_| container.temporary_app);
     let tidy = own_app
-        .map(|app| hook(&["tidy", app.as_str()], dirs))
+        .map(|app| hook(&["tidy", app.as_str()], dirs).map(that_never_fails))
         .transpose()?;
     spec.replace_in(&["hooks", "poststop"], is_ours, tidy)
 }
@@ -102,46 +93,75 @@ pub(super) fn has_offer(spec: &Spec) -> bool {
 }
 
 fn is_ours(hook: &Value) -> bool {
-    hook["args"][1] == COMMAND
+    hook["args"]
+        .as_array()
+        .is_some_and(|words| words.contains(&COMMAND.into()))
+}
+
+/// For a hook that runs when the container ends, by when this program may have been removed.
+fn that_never_fails(hook: Value) -> Value {
+    let mut words = vec![
+        json!("sh"),
+        json!("-c"),
+        json!(r#""$0" "$@"; exit 0"#),
+        hook["path"].clone(),
+    ];
+    words.extend(hook["args"].as_array().into_iter().flatten().skip(1).cloned());
+    json!({"path": "/bin/sh", "args": words})
 }
 
 fn hook(arguments: &[&str], dirs: &Dirs) -> Result<Value> {
-    // This fails if an upgrade has just replaced the program, which the runtime could then not start.
-    let program = std::env::current_exe()
-        .and_then(std::fs::canonicalize)
-        .context("cannot find this program")?;
+    let program = std::env::current_exe().context("cannot find this program")?;
+    // An upgrade may have just replaced it. The hook is then the next release's.
+    let program = program
+        .to_str()
+        .context("this program's path is not UTF-8")?
+        .trim_end_matches(" (deleted)");
     let dir = dirs
         .runtime
         .to_str()
         .context("the daemon's directory is not UTF-8")?;
     let args = [&["yarn-sysfs", COMMAND], arguments, &["--dir", dir]].concat();
-    Ok(json!({"path": serde_json::to_value(program)?, "args": args}))
+    Ok(json!({"path": program, "args": args}))
 }
 
 impl Hook {
     pub fn run(self, dirs: &Dirs) -> Result<()> {
+        use serde_json::from_str;
+        // Nobody reads the output of these, and the offer must not fail its container.
+        let logged = |outcome: Result<()>, loss: &'static str| {
+            if let Err(error) = outcome {
+                Log::default().warn(&error.context(loss));
+            }
+        };
         match self {
             Self::Track { request, completion } => {
-                let pid = container_pid()?;
-                track(
-                    dirs,
-                    &NewContainer {
-                        pid,
-                        ..serde_json::from_str(&request)?
-                    },
-                )?;
-                complete(serde_json::from_str(&completion)?, pid, dirs)?;
+                let completion: Completion = from_str(&completion)?;
+                let container = NewContainer {
+                    pid: container_pid()?,
+                    ..from_str(&request)?
+                };
+                let outcome = track(dirs, &container).and_then(|()| completion.apply(container.pid, dirs));
+                PutOff::absorb(completion.put_off.as_ref(), outcome, &completion.log)?;
             }
-            Self::Follow { membership } => {
-                if let Err(error) = follow::follow(serde_json::from_str(&membership)?, dirs) {
-                    Log::default()
-                        .warn(&error.context("a member's address and health are no longer followed"));
-                }
+            Self::Follow { membership } => logged(
+                follow::follow(from_str(&membership)?, dirs),
+                "a member's address and health are no longer followed",
+            ),
+            Self::Offer { offer } => {
+                let make = || from_str::<Offer>(&offer)?.try_to_make(container_pid()?, dirs);
+                logged(make(), "a container starts without a view");
             }
-            Self::Offer { offer } => match serde_json::from_str(&offer) {
-                Ok(offer) => try_offer(offer, dirs.clone()),
-                Err(error) => Log::default().warn(&anyhow!("a container starts without a view: {error}")),
-            },
+            Self::TakeUp { offer, pid } => {
+                logged(
+                    from_str::<Offer>(&offer)?.take_up(pid, dirs),
+                    "a container stays untracked",
+                );
+            }
+            Self::Hold { put_off, pid } => logged(
+                put_off::hold(&from_str(&put_off)?, pid, dirs),
+                "a container that was put off is left to its restart policy",
+            ),
             // A daemon that is away removes the application when it comes back.
             Self::Tidy { app } => drop(dirs.client().with_timeout(TIDY_TIMEOUT).remove_app(&app)),
         }
@@ -159,76 +179,22 @@ fn container_pid() -> Result<u32> {
     Ok(state.pid)
 }
 
-fn complete(
-    Completion {
-        identity,
-        root,
-        membership,
-        log,
-    }: Completion,
-    pid: u32,
-    dirs: &Dirs,
-) -> Result<()> {
-    if let Err(error) = inject::mount_self(&dirs.view(&identity.app), &identity.id, pid, &root) {
-        log.warn(&error.context(format!("container {} has an empty self/", identity.id)));
+impl Completion {
+    fn apply(&self, pid: u32, dirs: &Dirs) -> Result<()> {
+        let Self {
+            identity, root, log, ..
+        } = self;
+        if let Err(error) = inject::mount_self(&dirs.view(&identity.app), &identity.id, pid, root) {
+            log.warn(&error.context(format!("container {} has an empty self/", identity.id)));
+        }
+        let Some(mut membership) = self.membership.clone() else {
+            return Ok(());
+        };
+        membership.hand_over(pid, &dirs.client())?;
+        if follow::is_needed(&membership) {
+            sidecar::spawn(&["follow", &serde_json::to_string(&membership)?], dirs)
+                .context("cannot follow the container's address and health")?;
+        }
+        Ok(())
     }
-    let Some(mut membership) = membership else {
-        return Ok(());
-    };
-    membership.hand_over(pid, &dirs.client())?;
-    if follow::is_needed(&membership) {
-        let mut follower = Command::new(std::env::current_exe()?);
-        follower
-            .args([COMMAND, "follow", &serde_json::to_string(&membership)?, "--dir"])
-            .arg(&dirs.runtime);
-        // The runtime waits until the hook's pipes close, and the engine removes the hook's working directory.
-        follower
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .current_dir("/")
-            .process_group(0);
-        follower
-            .spawn()
-            .context("cannot follow the container's address and health")?;
-    }
-    Ok(())
-}
-
-/// The work is on another thread, so that neither a hang nor a panic reaches the runtime.
-fn try_offer(offer: Offer, dirs: Dirs) {
-    let (id, log) = (offer.identity.id.clone(), offer.log.clone());
-    let (report, outcome) = mpsc::channel();
-    let worker = std::thread::Builder::new().spawn(move || report.send(make_offer(&offer, &dirs)));
-    let error = match worker.map(|_| outcome.recv_timeout(OFFER_TIMEOUT)) {
-        Ok(Ok(Ok(()))) => return,
-        Ok(Ok(Err(error))) => error,
-        Ok(Err(RecvTimeoutError::Timeout)) => anyhow!("the daemon did not answer in {OFFER_TIMEOUT:?}"),
-        Ok(Err(RecvTimeoutError::Disconnected)) => anyhow!("the hook panicked"),
-        Err(error) => error.into(),
-    };
-    log.warn(&error.context(format!("container {id} starts without a view")));
-}
-
-fn make_offer(offer: &Offer, dirs: &Dirs) -> Result<()> {
-    let Offer {
-        identity,
-        uid,
-        root,
-        read_only_mounts,
-        log,
-    } = offer;
-    let pid = container_pid()?;
-    let admission = Admission::begin(dirs)?;
-    let container = admission.add_app(identity, *uid)?;
-    // Each of the two is of use without the other.
-    if let Err(error) = track(dirs, &NewContainer { pid, ..container }) {
-        log.warn(&error.context(format!("container {} is not tracked", identity.id)));
-    }
-    let view = admission.view(&identity.app)?;
-    inject::mount_view(&view, pid, root, read_only_mounts)?;
-    if let Err(error) = inject::mount_self(&view, &identity.id, pid, root) {
-        log.warn(&error.context(format!("container {} has an empty self/", identity.id)));
-    }
-    Ok(())
 }

@@ -7,21 +7,18 @@ use std::path::PathBuf;
 use yarn_sysfs_base::dirs::absolute;
 
 use super::log::Log;
+use super::spec::FILE_NAME;
 
 /// The commands that the wrapper has no part in.
-const OTHER_COMMANDS: [&str; 14] = [
+const OTHER_COMMANDS: [&str; 10] = [
     "checkpoint",
     "delete",
     "events",
     "features",
-    "kill",
     "list",
-    "pause",
     "ps",
     "restore",
-    "resume",
     "spec",
-    "start",
     "state",
     "update",
 ];
@@ -51,7 +48,26 @@ pub(super) struct Invocation {
     pub creation: Option<Creation>,
     /// The file that describes the process of an `exec`.
     pub exec_process: Option<PathBuf>,
+    pub control: Option<Control>,
     pub log: Log,
+}
+
+/// A command for a container that has been created.
+#[derive(Debug, PartialEq)]
+pub(super) struct Control {
+    pub id: String,
+    pub action: Action,
+    /// How many arguments come before the command.
+    pub global_flags: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Action {
+    Start,
+    Pause,
+    Resume,
+    /// With the signal's name or number.
+    Kill(String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -63,19 +79,25 @@ pub(super) struct Creation {
 impl Invocation {
     pub fn parse(arguments: &[OsString]) -> Self {
         let mut parsed = Self::default();
-        let (mut bundle, mut config) = (PathBuf::new(), PathBuf::from("config.json"));
-        let (mut command, mut id): (Option<&[u8]>, _) = (None, None);
+        let (mut bundle, mut config) = (PathBuf::new(), PathBuf::from(FILE_NAME));
+        let mut command: Option<&[u8]> = None;
+        let mut operands = Vec::new();
+        let mut global_flags = 0;
+        let count = arguments.len();
         let mut arguments = arguments.iter().map(|argument| argument.as_bytes());
         while let Some(argument) = arguments.next() {
             let Some(flag) = argument.strip_prefix(b"--").or(argument.strip_prefix(b"-")) else {
                 match (command, argument) {
-                    (None, b"create" | b"run" | b"exec") => command = Some(argument),
+                    (None, b"create" | b"run" | b"exec" | b"start" | b"pause" | b"resume" | b"kill") => {
+                        command = Some(argument);
+                        global_flags = count - arguments.len() - 1;
+                    }
                     (None, _) if is_in(&OTHER_COMMANDS, argument) => break,
                     // The value of a global flag that only the wrapped runtime knows.
                     (None, _) => {}
                     // What follows the container's id is the command to run in it.
                     (Some(b"exec"), _) => break,
-                    (Some(_), _) => id = id.or(Some(argument)),
+                    (Some(_), _) => operands.push(String::from_utf8_lossy(argument).into_owned()),
                 }
                 continue;
             };
@@ -94,14 +116,25 @@ impl Invocation {
                 _ => {}
             }
         }
-        let creation = |id: &[u8]| Creation {
-            id: String::from_utf8_lossy(id).into(),
-            config: bundle.join(config),
+        let mut operands = operands.into_iter();
+        let Some(id) = operands.next() else { return parsed };
+        let action = match command {
+            Some(b"start") => Action::Start,
+            Some(b"pause") => Action::Pause,
+            Some(b"resume") => Action::Resume,
+            Some(b"kill") => Action::Kill(operands.next().unwrap_or_else(|| "TERM".into())),
+            _ => {
+                let config = bundle.join(config);
+                parsed.creation = Some(Creation { id, config });
+                return parsed;
+            }
         };
-        Self {
-            creation: id.map(creation),
-            ..parsed
-        }
+        parsed.control = Some(Control {
+            id,
+            action,
+            global_flags,
+        });
+        parsed
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,11 @@ pub(super) struct Log {
 
 /// Nothing is left to report a failure to log to, so those are dropped.
 impl Log {
+    /// containerd keeps the log in the container's bundle, which few commands name otherwise.
+    pub fn bundle(&self) -> Option<&Path> {
+        self.file.as_ref()?.parent()
+    }
+
     /// An engine shows its user the last error in this log.
     pub fn error(&self, error: &anyhow::Error) {
         let _ = self.append("error", &format!("yarn-sysfs: {error:#}"));

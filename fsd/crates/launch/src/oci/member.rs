@@ -14,6 +14,7 @@ use yarn_sysfs_client::wire::members::Join;
 use yarn_sysfs_client::{AppId, Client};
 use yarn_sysfs_tools::{first_address, parse_port, variables_of};
 
+use super::choices::Compose;
 use super::docker_record::DockerRecord;
 use super::request::{Identity, Origin};
 use super::spec::{Spec, is_on};
@@ -38,13 +39,14 @@ impl Membership {
     pub fn begin(
         spec: &mut Spec,
         identity: &Identity,
-        record: &DockerRecord,
+        record: Option<&DockerRecord>,
+        compose: Option<&Compose>,
         health: HealthSource,
         client: &Client,
     ) -> Result<Option<Self>> {
         // Whoever names the application may well publish its members too.
-        let service = record
-            .compose_service()
+        let service = compose
+            .and_then(|it| it.service.as_deref())
             .filter(|_| identity.origin == Origin::Compose);
         let Some(component) = spec.setting("component").or(service) else {
             return Ok(None);
@@ -72,7 +74,9 @@ impl Membership {
             .join(&identity.app, &join)
             .with_context(|| format!("cannot join {}", identity.app))?;
 
-        let health = record.has_health_check().then_some(health);
+        let health = record
+            .is_some_and(DockerRecord::has_health_check)
+            .then_some(health);
         join.index = member.index;
         join.unready = health.is_some() || spec.setting("unready").is_some_and(is_on);
         for (name, value) in variables_of(&member) {

@@ -3,25 +3,32 @@
 //! `wrapper` has the steps. `docker` and `podman` set an engine up to call it.
 
 mod admission;
+mod choices;
 pub mod docker;
 mod docker_record;
 pub mod engine;
 mod exec;
-mod files;
 mod follow;
 mod hooks;
+mod image;
 mod inject;
 mod invocation;
 mod log;
 mod member;
+mod offer;
 pub mod podman;
+mod put_off;
 mod request;
+mod runtime;
+mod script;
 mod settings;
+mod sidecar;
 mod spec;
 mod tools;
 mod wrapper;
 mod yarn_container;
 
 pub use hooks::Hook;
+pub use runtime::Runtime;
 pub use settings::Settings;
 pub use wrapper::wrap;

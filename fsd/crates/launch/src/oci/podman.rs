@@ -6,23 +6,20 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use yarn_sysfs_base::dirs::{Dirs, absolute};
 
-use super::files::replace_file;
-use super::settings::{COMMAND, Settings, word};
+use super::runtime::Runtime;
+use super::script;
+use super::settings::Settings;
 
 /// Returns what to tell the operator.
 pub fn register(script: &Path, settings: &Settings, dirs: &Dirs) -> Result<String> {
     let (script, shown) = (absolute(script), script.display());
-    let is_ours = |text: &[u8]| String::from_utf8_lossy(text).contains(&format!(" {COMMAND} "));
-    match std::fs::read(&script) {
-        Ok(old) => {
-            ensure!(
-                old.starts_with(b"#!") && is_ours(&old),
-                "{shown} is another program; choose a --script"
-            )
-        }
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-        Err(error) => return Err(error).with_context(|| format!("cannot read {shown}")),
-    }
+    let exists = script
+        .try_exists()
+        .with_context(|| format!("cannot read {shown}"))?;
+    ensure!(
+        !exists || Runtime::in_script(&script).is_some(),
+        "{shown} is another program; choose a --script"
+    );
     let runtime = match &settings.runtime {
         Some(chosen) => find_program(chosen)?,
         None => {
@@ -34,13 +31,8 @@ pub fn register(script: &Path, settings: &Settings, dirs: &Dirs) -> Result<Strin
         "Podman's default runtime is {shown} itself; name the real one with --runtime"
     );
 
-    let program = word(&std::env::current_exe()?)?;
-    let arguments = settings.arguments(&runtime, dirs)?.join(" ");
-    replace_file(
-        &script,
-        0o755,
-        format!("#!/bin/sh\nexec {program} {arguments} \"$@\"\n").as_bytes(),
-    )?;
+    let wrapper = Runtime::new(std::env::current_exe()?, &settings.arguments(&runtime, dirs)?);
+    script::write(&script, &script::text(&wrapper)?)?;
     Ok(format!(
         "`podman --runtime {} run` gives views, and runs {}",
         script.display(),

@@ -1,16 +1,15 @@
 //! Decides whether a container asks for a view, and of which application.
 //!
-//! Annotations come from whoever launched the container. The environment comes from the job and its image.
+//! Annotations come from whoever launched the container. Under YARN, the environment comes from the job.
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_client::{AppId, ContainerId};
+use yarn_sysfs_client::AppId;
 
-use super::spec::{Spec, is_on};
+use super::choices::Choices;
+use super::spec::{APP_VARIABLE, Spec, is_on};
 use super::yarn_container::YarnContainer;
 
-pub(super) const APP_VARIABLE: &str = "YARN_SYSFS_APP";
-pub(super) const CONTAINER_VARIABLE: &str = "YARN_SYSFS_CONTAINER";
 const APP_ANNOTATION: &str = "io.github.yarnsysfs.app";
 const SWITCHES: [&str; 2] = [
     "YARN_CONTAINER_RUNTIME_YARN_SYSFS",
@@ -55,10 +54,9 @@ impl Identity {
 }
 
 /// Naming an application or a component is asking too, unless a switch says no.
-pub(super) fn asks_for_a_view(spec: &Spec) -> bool {
+pub(super) fn asks_for_a_view(spec: &Spec, choices: &Choices) -> bool {
     let switches: Vec<&str> = SWITCHES.iter().filter_map(|name| spec.variable(name)).collect();
-    let is_named_only =
-        switches.is_empty() && (spec.variable(APP_VARIABLE).is_some() || spec.setting("component").is_some());
+    let is_named_only = switches.is_empty() && (choices.app.is_some() || spec.setting("component").is_some());
     switches.into_iter().any(is_on) || spec.annotation(APP_ANNOTATION).is_some() || is_named_only
 }
 
@@ -66,7 +64,7 @@ pub(super) fn identify(
     spec: &Spec,
     runtime_id: &str,
     in_yarn: Option<YarnContainer>,
-    compose_project: Option<&str>,
+    choices: &Choices,
     follows_yarn: bool,
 ) -> Result<Identity> {
     if let Some(launched @ YarnContainer::Launched(_)) = in_yarn {
@@ -74,14 +72,14 @@ pub(super) fn identify(
     }
     let id = short_id(runtime_id);
     let own: AppId = format!("oci-{id}").parse()?;
-    let app = match (named_app(spec, follows_yarn)?, in_yarn) {
+    let app = match (named_app(spec, choices, follows_yarn)?, in_yarn) {
         (Some(app), _) => app,
         (None, Some(container)) => return Ok(Identity::of_yarn(container)),
         (None, None) if follows_yarn => bail!(
             "this node follows YARN, so a container's environment cannot name its application, and YARN did not \
              start this one; give it the annotation {APP_ANNOTATION}"
         ),
-        (None, None) => match compose_project {
+        (None, None) => match choices.compose.as_ref().map(|it| &it.project) {
             Some(project) => {
                 let app = project
                     .parse()
@@ -103,7 +101,7 @@ pub(super) fn identify(
     Ok(Identity { id, app, origin })
 }
 
-fn named_app(spec: &Spec, follows_yarn: bool) -> Result<Option<AppId>> {
+fn named_app(spec: &Spec, choices: &Choices, follows_yarn: bool) -> Result<Option<AppId>> {
     if let Some(name) = spec.annotation(APP_ANNOTATION) {
         return name
             .parse()
@@ -113,16 +111,13 @@ fn named_app(spec: &Spec, follows_yarn: bool) -> Result<Option<AppId>> {
     if follows_yarn {
         return Ok(None);
     }
-    if let Some(name) = spec.variable(APP_VARIABLE) {
+    if let Some(name) = &choices.app {
         return name
             .parse()
             .map(Some)
             .with_context(|| format!("bad {APP_VARIABLE}"));
     }
-    let container = spec
-        .variable("CONTAINER_ID")
-        .and_then(|id| id.parse::<ContainerId>().ok());
-    Ok(container.map(|container| container.application().into()))
+    Ok(choices.yarn_id.map(|id| id.application().into()))
 }
 
 /// A name that is valid for a container and, with a prefix, for an application.
@@ -141,7 +136,11 @@ fn short_id(runtime_id: &str) -> String {
     {
         return runtime_id.into();
     }
-    let digest = ring::digest::digest(&ring::digest::SHA256, runtime_id.as_bytes());
+    short_digest(runtime_id)
+}
+
+pub(super) fn short_digest(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
     digest.as_ref()[..SHORT_ID / 2]
         .iter()
         .map(|byte| format!("{byte:02x}"))
@@ -175,7 +174,12 @@ mod tests {
             (&["YARN_SYSFS_APP= "], false),
             (&["CONTAINER_ID=container_17_0008_01_000002"], false),
         ] {
-            assert_eq!(asks_for_a_view(&spec("", env, None)), asks, "{env:?}");
+            let spec = spec("", env, None);
+            assert_eq!(
+                asks_for_a_view(&spec, &Choices::claimed(&spec, None)),
+                asks,
+                "{env:?}"
+            );
         }
     }
 
@@ -207,8 +211,8 @@ mod tests {
             (spec("", &[ON, "YARN_SYSFS_APP=../shop"], None), false, None),
             (spec("", &[ON, "YARN_SYSFS_APP="], None), false, Some("oci-c1")),
         ] {
-            let in_yarn = yarn_container::find(&spec, "c1").unwrap();
-            let identity = identify(&spec, "c1", in_yarn, None, follows_yarn).ok();
+            let in_yarn = yarn_container::launched(&spec, "c1", None).map(YarnContainer::Launched);
+            let identity = identify(&spec, "c1", in_yarn, &Choices::claimed(&spec, None), follows_yarn).ok();
             assert_eq!(identity.as_ref().map(|identity| identity.app.as_str()), expected);
         }
     }
@@ -216,7 +220,7 @@ mod tests {
     proptest! {
         #[test]
         fn every_runtime_id_gives_valid_names(id in "[0-9a-f]{64}|[a-z]{55,66}|[aA0_+. é-]{0,8}") {
-            let identity = identify(&spec("", &[ON], None), &id, None, None, false).unwrap();
+            let identity = identify(&spec("", &[ON], None), &id, None, &Choices::default(), false).unwrap();
             prop_assert!(identity.origin == Origin::Temporary && yarn_sysfs_containers::check_id(&identity.id).is_ok());
         }
     }

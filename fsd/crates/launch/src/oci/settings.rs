@@ -18,7 +18,7 @@ pub struct Settings {
     /// Give a view to every container that YARN starts, asked for or not
     #[arg(long)]
     pub every_yarn_container: bool,
-    /// Where to ask Docker for a member's health [default: /var/run/docker.sock]
+    /// Docker's socket [default: /var/run/docker.sock]
     #[arg(long, value_name = "PATH")]
     engine_socket: Option<PathBuf>,
 }

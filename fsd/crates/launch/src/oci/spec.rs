@@ -4,8 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use yarn_sysfs_base::atomic_file;
 use yarn_sysfs_base::dirs::absolute;
 use yarn_sysfs_client::VIEW_PATH;
+
+pub(super) const APP_VARIABLE: &str = "YARN_SYSFS_APP";
+pub(super) const CONTAINER_VARIABLE: &str = "YARN_SYSFS_CONTAINER";
+pub(super) const FILE_NAME: &str = "config.json";
 
 pub(super) struct Spec {
     path: PathBuf,
@@ -30,7 +35,16 @@ impl Spec {
     }
 
     pub fn write(&self) -> Result<()> {
-        super::files::replace_file(&self.path, 0o600, &serde_json::to_vec(&self.json)?)
+        atomic_file::rewrite(&self.path, 0o600, &serde_json::to_vec(&self.json)?)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.on_host(".")
+    }
+
+    pub fn hostname(&self) -> &str {
+        self.json["hostname"].as_str().unwrap_or_default()
     }
 
     pub fn cgroups_path(&self) -> &str {

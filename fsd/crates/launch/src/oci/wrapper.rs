@@ -1,6 +1,6 @@
 //! Edits a container's bundle, and then becomes the real runtime.
 //!
-//! - A container that asks for a view must get one or fail. The daemon is asked first, the view goes into the
+//! - A container that asks for a view must get one or not run. The daemon is asked first, the view goes into the
 //!   bundle's mounts, and a hook has the container tracked before it starts.
 //! - A container that did not ask must start whatever fails. So its bundle gains no mount, which the runtime
 //!   could trip over. It gains only a hook that tries all of the above, and always reports success.
@@ -15,41 +15,55 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::VIEW_PATH;
 
 use super::admission::Admission;
+use super::choices::{self, Choices};
 use super::docker_record::DockerRecord;
-use super::hooks::{self, Completion, Offer};
-use super::invocation::{Creation, Invocation};
+use super::engine::Engine;
+use super::hooks::{self, Completion};
+use super::invocation::{Action, Creation, Invocation};
 use super::log::Log;
 use super::member::{HealthSource, Membership};
-use super::request::{self, APP_VARIABLE, CONTAINER_VARIABLE, Identity};
+use super::offer::Offer;
+use super::put_off::{self, PutOff};
+use super::request::{self, Identity};
 use super::settings::{DEFAULT_RUNTIME, Settings};
-use super::spec::{Spec, is_on};
-use super::{exec, tools, yarn_container};
+use super::spec::{APP_VARIABLE, CONTAINER_VARIABLE, Spec, is_on};
+use super::yarn_container::{self, YarnContainer};
+use super::{exec, tools};
 
-/// Returns only if it cannot become the runtime.
-pub fn wrap(settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> anyhow::Error {
+/// Returns only if it cannot become the runtime, or has stood in for it.
+pub fn wrap(settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<()> {
+    let invocation = Invocation::parse(arguments);
+    run(&invocation, settings, arguments, dirs).inspect_err(|error| invocation.log.error(error))
+}
+
+fn run(invocation: &Invocation, settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<()> {
     let Invocation {
         creation,
         exec_process,
+        control,
         log,
-    } = Invocation::parse(arguments);
-    if let Some(Err(error)) = exec_process.map(|process| exec::add_variables(&process, &log)) {
+    } = invocation;
+    let runtime = settings.runtime.as_deref().unwrap_or(Path::new(DEFAULT_RUNTIME));
+    if let Some(creation) = creation {
+        prepare(creation, settings, dirs, log)?;
+    }
+    if let Some(process) = exec_process
+        && let Err(error) = exec::add_variables(process, log)
+    {
         log.warn(&error.context("an exec runs without the container's YARN_SYSFS variables"));
     }
-    let error = match creation.map(|creation| prepare(&creation, settings, dirs, &log)) {
-        Some(Err(error)) => error,
-        _ => become_runtime(settings, arguments),
-    };
-    log.error(&error);
-    error
-}
-
-fn become_runtime(settings: &Settings, arguments: &[OsString]) -> anyhow::Error {
-    let runtime = settings.runtime.as_deref().unwrap_or(Path::new(DEFAULT_RUNTIME));
+    if let Some(control) = control
+        && control.action == Action::Start
+        && let Some(bundle) = log.bundle()
+        && put_off::instead_of_start(bundle, dirs)?
+    {
+        return Ok(());
+    }
     let cause = Command::new(runtime).args(arguments).exec();
-    anyhow!(
+    Err(anyhow!(
         "cannot run {}: {cause}; install it, or name another with --runtime",
         runtime.display()
-    )
+    ))
 }
 
 /// Fails only for a container that asked for a view.
@@ -59,75 +73,132 @@ fn prepare(creation: &Creation, settings: &Settings, dirs: &Dirs, log: &Log) -> 
         return Ok(());
     };
     // A bundle may be run twice, and then has the variables that the first run added.
-    if request::asks_for_a_view(&spec) && !hooks::has_offer(&spec) {
-        return require_view(spec, creation, settings, dirs, log);
+    let may_ask = request::asks_for_a_view(&spec, &Choices::claimed(&spec, None)) && !hooks::has_offer(&spec);
+    if !may_ask && !settings.every_yarn_container {
+        return Ok(());
     }
-    if settings.every_yarn_container
-        && let Err(error) = offer_view(spec, creation, dirs, log)
-    {
-        log.warn(&error.context(format!("container {} starts without a view", creation.id)));
+    let (id, socket) = (creation.id.as_str(), settings.engine_socket());
+    let give_view = || {
+        let record = DockerRecord::find(&spec, id)?;
+        let start = Start {
+            id,
+            record: record.as_ref(),
+            engine: Engine(&socket),
+            dirs,
+            log,
+        };
+        if choices::is_build_step(&spec, id, start.record)? {
+            Ok(())
+        } else if may_ask {
+            start.serve_request(spec)
+        } else {
+            start.offer_view(spec)
+        }
+    };
+    match give_view() {
+        Err(error) if !may_ask => log.warn(&error.context(format!("container {id} starts without a view"))),
+        outcome => outcome?,
     }
     Ok(())
 }
 
-fn require_view(
-    mut spec: Spec,
-    creation: &Creation,
-    settings: &Settings,
-    dirs: &Dirs,
-    log: &Log,
-) -> Result<()> {
-    spec.check_room_for_view()?;
-    let admission = Admission::begin(dirs)?;
-    let in_yarn = yarn_container::find(&spec, &creation.id)?;
-    let record = DockerRecord::find(&spec, &creation.id)?.unwrap_or_default();
-    let identity = request::identify(
-        &spec,
-        &creation.id,
-        in_yarn,
-        record.compose_project(),
-        admission.follows_yarn,
-    )?;
-    admission.check_drain(&identity)?;
-    let container = admission.add_app(&identity, spec.host_uid())?;
-    let view = admission.view(&identity.app)?;
-    // This replaces the copy that stock YARN mounts there.
-    spec.bind(&view, VIEW_PATH, &["noexec"])?;
-    if spec.setting("etc-hosts").is_some_and(is_on) {
-        spec.bind(&view.join("etc-hosts"), "/etc/hosts", &["noexec"])?;
-    }
-    set_variables(&mut spec, &identity)?;
-    tools::add(&mut spec, dirs)?;
-    let health = HealthSource {
-        engine_socket: settings.engine_socket(),
-        docker_id: creation.id.clone(),
-    };
-    let membership = Membership::begin(&mut spec, &identity, &record, health, &dirs.client())?;
-    let completion = Completion {
-        identity,
-        root: spec.root()?,
-        membership,
-        log: log.clone(),
-    };
-    hooks::add_tracking(&mut spec, dirs, &container, &completion)?;
-    spec.write()
+/// One start of a container.
+struct Start<'a> {
+    id: &'a str,
+    record: Option<&'a DockerRecord>,
+    engine: Engine<'a>,
+    dirs: &'a Dirs,
+    log: &'a Log,
 }
 
-fn offer_view(mut spec: Spec, creation: &Creation, dirs: &Dirs, log: &Log) -> Result<()> {
-    let Some(in_yarn) = yarn_container::find(&spec, &creation.id)? else {
-        return Ok(());
-    };
-    let identity = Identity::of_yarn(in_yarn);
-    set_variables(&mut spec, &identity)?;
-    let offer = Offer {
-        identity,
-        uid: spec.host_uid(),
-        root: spec.root()?,
-        read_only_mounts: spec.read_only_mounts(),
-        log: log.clone(),
-    };
-    hooks::add_offer(&mut spec, dirs, &offer)?;
-    spec.write()
+impl Start<'_> {
+    fn serve_request(&self, spec: Spec) -> Result<()> {
+        let put_off = match self.record {
+            Some(record) => PutOff::of(record, self.id, self.engine, self.log)?,
+            None => None,
+        };
+        let outcome = self.origins(&spec).and_then(|(in_yarn, choices)| {
+            if request::asks_for_a_view(&spec, &choices) {
+                return self.require_view(spec, in_yarn, &choices, put_off.clone());
+            }
+            let id = self.id;
+            self.log.warn(&anyhow!(
+                "only the image of container {id} sets {APP_VARIABLE}, so that is ignored"
+            ));
+            Ok(())
+        });
+        PutOff::absorb(put_off.as_ref(), outcome, self.log)
+    }
+
+    /// Who started the container, and what they chose.
+    fn origins(&self, spec: &Spec) -> Result<(Option<YarnContainer>, Choices)> {
+        if let Some(id) = yarn_container::launched(spec, self.id, self.record) {
+            // The application is YARN's whatever the image says, so the image need not be read.
+            return Ok((Some(YarnContainer::Launched(id)), Choices::claimed(spec, None)));
+        }
+        let choices = Choices::of_starter(spec, self.id, self.record, self.engine)?;
+        Ok((choices.work_dir_id.map(YarnContainer::ByWorkDir), choices))
+    }
+
+    fn require_view(
+        &self,
+        mut spec: Spec,
+        in_yarn: Option<YarnContainer>,
+        choices: &Choices,
+        put_off: Option<PutOff>,
+    ) -> Result<()> {
+        let Self { id, record, dirs, .. } = *self;
+        spec.check_room_for_view()?;
+        let admission = Admission::begin(dirs)?;
+        let identity = request::identify(&spec, id, in_yarn, choices, admission.follows_yarn)?;
+        admission.check_drain(&identity)?;
+        let container = admission.add_app(&identity, spec.host_uid(), || ())?;
+        let view = admission.view(&identity.app)?;
+        // This replaces the copy that stock YARN mounts there.
+        spec.bind(&view, VIEW_PATH, &["noexec"])?;
+        if spec.setting("etc-hosts").is_some_and(is_on) {
+            spec.bind(&view.join("etc-hosts"), "/etc/hosts", &["noexec"])?;
+        }
+        set_variables(&mut spec, &identity)?;
+        tools::add(&mut spec, dirs)?;
+        let health = HealthSource {
+            engine_socket: self.engine.0.into(),
+            docker_id: id.into(),
+        };
+        let compose = choices.compose.as_ref();
+        let membership = Membership::begin(&mut spec, &identity, record, compose, health, &dirs.client())?;
+        let completion = Completion {
+            identity,
+            root: spec.root()?,
+            membership,
+            log: self.log.clone(),
+            put_off,
+        };
+        hooks::add_tracking(&mut spec, dirs, &container, &completion)?;
+        spec.write()
+    }
+
+    fn offer_view(&self, mut spec: Spec) -> Result<()> {
+        let may_be_yarns =
+            yarn_container::launched(&spec, self.id, self.record).or(yarn_container::in_work_dir(&spec));
+        if may_be_yarns.is_none() {
+            return Ok(());
+        }
+        let (Some(in_yarn), _) = self.origins(&spec)? else {
+            return Ok(());
+        };
+        let identity = Identity::of_yarn(in_yarn);
+        set_variables(&mut spec, &identity)?;
+        let offer = Offer {
+            identity,
+            uid: spec.host_uid(),
+            root: spec.root()?,
+            read_only_mounts: spec.read_only_mounts(),
+            log: self.log.clone(),
+        };
+        hooks::add_offer(&mut spec, self.dirs, &offer)?;
+        spec.write()
+    }
 }
 
 fn set_variables(spec: &mut Spec, identity: &Identity) -> Result<()> {

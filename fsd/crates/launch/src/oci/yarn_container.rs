@@ -4,7 +4,6 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use yarn_sysfs_client::ContainerId;
 
 use super::docker_record::DockerRecord;
@@ -14,20 +13,16 @@ use super::spec::Spec;
 pub(super) enum YarnContainer {
     /// The launcher says so.
     Launched(ContainerId),
-    /// Only the working directory says so, and an image can set that.
+    /// Only the working directory says so.
     ByWorkDir(ContainerId),
 }
 
-pub(super) fn find(spec: &Spec, runtime_id: &str) -> Result<Option<YarnContainer>> {
-    let launched = match in_cgroup_path(spec).or_else(|| runtime_id.parse().ok()) {
-        Some(id) => Some(id),
-        // YARN always passes `--name`.
-        None => DockerRecord::find(spec, runtime_id)?
-            .and_then(|record| record.name.trim_start_matches('/').parse().ok()),
-    };
-    Ok(launched
-        .map(YarnContainer::Launched)
-        .or_else(|| in_work_dir(spec).map(YarnContainer::ByWorkDir)))
+pub(super) fn launched(spec: &Spec, runtime_id: &str, record: Option<&DockerRecord>) -> Option<ContainerId> {
+    // YARN always passes `--name`.
+    let by_name = || record?.name.trim_start_matches('/').parse().ok();
+    in_cgroup_path(spec)
+        .or_else(|| runtime_id.parse().ok())
+        .or_else(by_name)
 }
 
 /// YARN passes a cgroup parent only when one of its cgroup handlers is on. Before Hadoop 3.5 those need cgroup v1.
@@ -39,7 +34,7 @@ fn in_cgroup_path(spec: &Spec) -> Option<ContainerId> {
 }
 
 /// In script mode, YARN starts a container in `LOCAL/usercache/USER/appcache/APPLICATION/CONTAINER`.
-fn in_work_dir(spec: &Spec) -> Option<ContainerId> {
+pub(super) fn in_work_dir(spec: &Spec) -> Option<ContainerId> {
     let dir = Path::new(spec.working_dir());
     let id: ContainerId = dir.file_name()?.to_str()?.parse().ok()?;
     dir.parent()?
@@ -102,7 +97,13 @@ mod tests {
             let root = json!({"path": docker.path().join("overlay2/layer/merged")});
             let spec =
                 Spec::of(json!({"root": root, "linux": {"cgroupsPath": cgroup}, "process": {"cwd": cwd}}));
-            assert_eq!(find(&spec, id).unwrap(), expected, "{id} in {cgroup}");
+            let record = DockerRecord::find(&spec, id).unwrap();
+            let found = launched(&spec, id, record.as_ref()).map(Launched);
+            assert_eq!(
+                found.or(in_work_dir(&spec).map(ByWorkDir)),
+                expected,
+                "{id} in {cgroup}"
+            );
         }
     }
 }
