@@ -10,7 +10,14 @@ import pytest
 from rigs import BIN, require
 from rigs.daemon import Daemon
 
-pytest_plugins = ["rigs.aux_services", "rigs.cluster", "rigs.docker", "rigs.fleet"]
+pytest_plugins = [
+    "rigs.aux_services",
+    "rigs.cluster",
+    "rigs.docker",
+    "rigs.fleet",
+    "rigs.firewall",
+    "rigs.replication",
+]
 
 # A shell's background job and nohup ignore these, and every program under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

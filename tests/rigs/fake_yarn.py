@@ -100,6 +100,7 @@ class ResourceManager(Server):
         self.apps = {}
         self.services = {}
         self.nodes = {}
+        self.placed = {}
         super().__init__("127.0.0.1")
 
     def register(self, host, **fields):
@@ -140,6 +141,9 @@ class ResourceManager(Server):
             return 200, {"clusterMetrics": dict.fromkeys([*counts, "totalVirtualCores"], 0)}
         if last == "apps":
             return 200, {"apps": {"app": list(self.apps.values())}}
+        if last == "containers":
+            placed = self.placed.get(path.split("/")[5], [])
+            return 200, {"container": [{"containerId": id, "assignedNodeId": node} for id, node in placed]}
         if last == "nodes":
             return 200, {"nodes": {"node": list(self.nodes.values())}}
         if last == "resource":

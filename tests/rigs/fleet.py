@@ -12,12 +12,13 @@ from rigs import BIN, run, wait_until
 from rigs.fake_yarn import NodeManager, ResourceManager, app_id, container_id, write_site
 
 PORT = 8051
+FIRST_GROUP = 61000
 
 
 class Fleet:
     def __init__(self, scratch, make_daemon, cleanup):
         self.scratch, self._make_daemon, self._cleanup = scratch, make_daemon, cleanup
-        self.rm = ResourceManager()
+        self.rm, self._attempts = ResourceManager(), {}
         cleanup.callback(self.rm.close)
         self.site = {"yarn.resourcemanager.webapp.address": self.rm.address}
         self.conf = write_site(scratch / "conf", self.site)
@@ -26,19 +27,24 @@ class Fleet:
         self.write()
         cleanup.callback(self._stop_services)
 
-    def add(self, binary=BIN, cluster_config="", poll="50ms", **listed):
+    def add(self, binary=BIN, cluster_config="", poll="50ms", keys=None, **listed):
         host = f"127.0.1.{len(self.nodes) + 1}"
         manager = NodeManager(host)
         self._cleanup.callback(manager.close)
         site = self.site | {"yarn.nodemanager.webapp.address": manager.address}
         config = f'host = "{host}"\n[yarn]\npoll_interval = "{poll}"\ndrain_label = ""\n'
         config += '[aux_services]\ndrain_timeout = 0\nstart_timeout = "20s"\n'
-        config += f'[cluster]\ntoken_file = "{self.keys}"\n{cluster_config}'
+        config += f'[cluster]\ntoken_file = "{keys or self.keys}"\n{cluster_config}'
         flags = ["--hadoop-conf", write_site(self.scratch / host, site), "--listen", f"{host}:{PORT}"]
-        daemon = self._make_daemon(config, [*flags, "--manifest", self.manifest], binary=binary)
+        # The firewall tells the daemons' connections apart by their groups.
+        group = FIRST_GROUP + len(self.nodes)
+        prefix = ["setpriv", f"--regid={group}", "--keep-groups"]
+        daemon = self._make_daemon(
+            config, [*flags, "--manifest", self.manifest], binary=binary, prefix=prefix
+        )
         wait_until(lambda: daemon.status()["yarn"]["sources"][0]["ok"])
         node = SimpleNamespace(
-            host=host, manager=manager, daemon=daemon, listed=self.rm.register(host, **listed)
+            host=host, group=group, manager=manager, daemon=daemon, listed=self.rm.register(host, **listed)
         )
         self.nodes.append(node)
         return node
@@ -46,10 +52,25 @@ class Fleet:
     def run(self, number, leader):
         """Starts an application on every node, with its master on `leader`. Returns its id."""
         self.rm.run(number, leader.manager)
-        for sequence, node in enumerate(self.nodes, 2):
-            node.manager.run(number, container_id(number, sequence=1 if node is leader else sequence))
+        self._place(number, leader, attempt=1)
         wait_until(lambda: all(node.daemon.view(app_id(number)).exists() for node in self.nodes))
         return app_id(number)
+
+    def move_master(self, number, leader):
+        """Starts the next attempt. The other containers are kept."""
+        self._attempts[number] = attempt = self._attempts.get(number, 1) + 1
+        self._place(number, leader, attempt)
+        self.rm.run(number, leader.manager, attempt)
+
+    def _place(self, number, leader, attempt):
+        placed = []
+        for sequence, node in enumerate(self.nodes, 2):
+            ids = [container_id(number, sequence=sequence)] + [container_id(number, attempt)] * (
+                node is leader
+            )
+            node.manager.run(number, *ids)
+            placed += [(id, node.manager.id) for id in ids]
+        self.rm.placed[app_id(number)] = placed
 
     def write(self, *entries):
         draft = self.manifest.with_name("draft")

@@ -57,6 +57,7 @@ def test_an_added_application_has_an_empty_view_until_it_is_removed(daemon):
             "members",
             "node.json",
             "self",
+            "sync.json",
         ]
     ]
     node = json.loads((view / "node.json").read_text())

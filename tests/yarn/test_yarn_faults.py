@@ -1,9 +1,6 @@
 """Sources that are down or answer nonsense, and a node with many applications. YARN is a stand-in here."""
 
-import contextlib
-import http.client
 import json
-import socket
 import threading
 import time
 from types import SimpleNamespace
@@ -260,35 +257,6 @@ def test_a_stable_service_is_fetched_seldom_until_its_containers_change(yarn):
     wait_for_file(daemon, "service.json", json.dumps(flexed))
 
 
-def test_followers_that_read_nothing_hold_bounded_memory_and_delay_no_address(yarn):
-    _, leader, _, follower = two_nodes(yarn, more='[limits]\ndocument_size = "8M"\n')
-    token = run(BIN, "token", "print", yarn.token_file).stdout.strip()
-
-    def ask_and_read_no_body(stack):
-        connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.1.1", 8051)))
-        connection.sock = socket.socket()
-        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        connection.sock.connect(("127.0.1.1", 8051))
-        connection.request("GET", f"/v1/peer/apps/{APP}/document", None, {"Authorization": f"Bearer {token}"})
-        return stack.enter_context(connection.getresponse()).status
-
-    def publish(version):
-        leader.publish(APP, {"version": version, "padding": " " * 7_500_000})
-
-    follower.stop()
-    with contextlib.ExitStack() as stack:
-        # The budget is four documents. Followers of one version share it.
-        for version, followers in enumerate([1, 1, 1, 20]):
-            publish(version)
-            assert {ask_and_read_no_body(stack) for _ in range(followers)} == {200}
-        publish(4)
-        assert ask_and_read_no_body(stack) == 503
-        follower.start()
-        leader.cli("address", "set", APP, "ui", "host:1")
-        wait_for_file(follower, "addresses/ui", "host:1\n")
-    wait_until(lambda: (content_of(follower.view(APP) / "service.json") or "").startswith('{"version": 4'))
-
-
 def test_a_burst_ends_in_its_last_version_over_tls(yarn, scratch):
     tls = certificates.issue(scratch / "tls", "127.0.1.1", "127.0.1.2")
     more = f'[cluster.tls]\ncert_file = "{tls.cert}"\nkey_file = "{tls.key}"\nca_file = "{tls.ca}"\n'
@@ -302,27 +270,6 @@ def test_a_burst_ends_in_its_last_version_over_tls(yarn, scratch):
     wait_for_file(follower, "service.json", '{"version": 100}')
     assert seen == sorted(seen)
     assert follower.status()["cluster"]["peers"][0]["url"] == "https://127.0.1.1:8051"
-
-
-def test_a_new_masters_node_that_was_behind_takes_nobody_back(yarn):
-    first, old_leader, second, new_leader = two_nodes(yarn)
-    old_leader.publish(APP, {"version": 1})
-    wait_for_file(new_leader, "service.json", '{"version": 1}')
-    third, follower = yarn.add_node(3, listen=True)
-    new_leader.stop()
-    third.run(1, container_id(1, sequence=3))
-    old_leader.publish(APP, {"version": 2})
-    wait_for_file(follower, "service.json", '{"version": 2}')
-
-    old_leader.stop()
-    yarn.rm.run(1, second, attempt=2)
-    second.run(1, container_id(1, attempt=2))
-    new_leader.start()
-    new_leader.cli("address", "set", APP, "ui", "127.0.1.2:1")
-    wait_for_file(follower, "addresses/ui", "127.0.1.2:1\n")
-    assert content_of(follower.view(APP) / "service.json") == '{"version": 2}'
-    new_leader.publish(APP, {"version": 3})
-    wait_for_file(follower, "service.json", '{"version": 3}')
 
 
 def test_a_push_is_not_undone_by_a_masters_node_that_lags(yarn):

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use yarn_sysfs_base::span::Span;
+use yarn_sysfs_net::authority;
 use yarn_sysfs_net::keys::Keys;
 use yarn_sysfs_net::token::{self, Scope};
 
@@ -37,6 +38,12 @@ pub enum Token {
         /// The token file
         file: PathBuf,
     },
+    /// Print the cluster's certificate authority, as PEM
+    #[command(after_help = "Example:\n  yarn-sysfs token ca /etc/yarn-sysfs/token")]
+    Ca {
+        /// The token file
+        file: PathBuf,
+    },
     /// Print a bearer token for the API on TCP
     #[command(after_help = "Example:\n  yarn-sysfs token print /etc/yarn-sysfs/token --valid-for 30m")]
     Print {
@@ -62,6 +69,12 @@ pub fn run(Command::Token(command): Command) -> Result<ExitCode> {
             };
             (Keys::update(&file, retire)?, file)
         }
+        Token::Ca { file } => {
+            authority::roots(&Keys::load(&file)?)?
+                .iter()
+                .try_for_each(|root| print(root.pem()))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         Token::Print {
             file,
             valid_for: Span(life),
@@ -69,7 +82,7 @@ pub fn run(Command::Token(command): Command) -> Result<ExitCode> {
         } => {
             let scope = if read_only { Scope::Read } else { Scope::Admin };
             let end = yarn_sysfs_base::time::now_ms() + life.as_millis() as u64;
-            print(token::mint(&Keys::load(&file)?, scope, Some(end)) + "\n")?;
+            print(token::mint_with_authorities(&Keys::load(&file)?, scope, end)? + "\n")?;
             return Ok(ExitCode::SUCCESS);
         }
     };

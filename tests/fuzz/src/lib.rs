@@ -11,7 +11,8 @@ use yarn_sysfs_executor::{check_batch, mount_table};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_net::keys::Keys;
 use yarn_sysfs_net::token;
-use yarn_sysfs_node::{Limits, Membership, Registry};
+use yarn_sysfs_node::table::Table;
+use yarn_sysfs_node::{Limits, Membership};
 
 const POLICY: &[u8] = include_bytes!("../../../packaging/etc/executor.toml");
 const KEYS: &[u8] = include_bytes!("../inputs/keys/seed");
@@ -25,6 +26,7 @@ pub fn target(name: &str) -> fn(&[u8]) {
         "keytab" => |input| drop(yarn_sysfs_hadoop::kerberos::principals_in(input)),
         "manifest" => |input| drop(yarn_sysfs_aux::check::count_services(input)),
         "mounts" => |input| drop(mount_table::parse(input)),
+        "peer" => yarn_sysfs_cluster::fuzz_frame,
         "policy" => |input| drop(check_batch(input, b"[]")),
         "site" => site,
         "token" => token,
@@ -52,11 +54,11 @@ fn batch(input: &[u8]) {
 
 /// Whatever was accepted can be loaded again, and no name leaves its directory.
 fn document(input: &[u8]) {
-    let Ok(accepted) = Membership::of(input, &Registry::default(), &Limits::default()) else {
+    let Ok(accepted) = Membership::of(input, &Table::default(), &Limits::default()) else {
         return;
     };
     assert_eq!(
-        Membership::of_stored(Some(input), &Registry::default())
+        Membership::of_stored(Some(input), &Table::default())
             .expect("it was accepted")
             .components,
         accepted.components

@@ -10,7 +10,7 @@ use yarn_sysfs_base::dirs::{self, Dirs};
 use yarn_sysfs_base::logging;
 use yarn_sysfs_client::lenient::Lenient;
 use yarn_sysfs_client::text;
-use yarn_sysfs_cluster::replication::{self, Cluster};
+use yarn_sysfs_cluster::Network;
 use yarn_sysfs_containers::resources;
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
@@ -71,7 +71,7 @@ pub struct Config {
     pub fuse: Fuse,
     pub resources: resources::Config,
     pub yarn: yarn_sysfs_yarn::Config,
-    pub cluster: replication::Config,
+    pub cluster: yarn_sysfs_cluster::Config,
     pub aux_services: yarn_sysfs_aux::Config,
     /// Keys that this release does not know. They are no error, so that going back a release works.
     #[serde(skip)]
@@ -164,8 +164,13 @@ impl Config {
     }
 
     /// Reads the keys and certificates. It connects to nothing.
-    pub fn open_cluster(&self) -> Result<Cluster> {
-        Cluster::new(&self.cluster, self.listen, self.hadoop_conf.is_some())
+    pub fn open_cluster(&self) -> Result<Option<Network>> {
+        let follows_yarn = self.hadoop_conf.is_some();
+        let open = |listen| {
+            self.cluster
+                .open(listen, follows_yarn, self.host_names(None), crate::release())
+        };
+        self.listen.map(open).transpose()
     }
 
     pub fn dirs(&self) -> Dirs {

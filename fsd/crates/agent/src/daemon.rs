@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use yarn_sysfs_aux::{AuxServices, YarnAccess};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::quota::Shares;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_client::wire::ProcessInfo;
+use yarn_sysfs_cluster::Tables;
 use yarn_sysfs_cluster::members::Members;
-use yarn_sysfs_cluster::replication::Cluster;
 use yarn_sysfs_containers::Containers;
 use yarn_sysfs_drain::Drainer;
 use yarn_sysfs_node::Node;
@@ -34,7 +34,7 @@ pub struct Daemon {
     pub services: AuxServices,
     pub yarn: Yarn,
     yarn_host: yarn_sysfs_yarn::Host,
-    pub cluster: Cluster,
+    pub tables: Tables,
     pub members: Members,
     pub drainer: Drainer,
     pub handover: Handover,
@@ -64,7 +64,7 @@ impl Daemon {
             store: store.clone(),
             tasks: tasks.clone(),
         };
-        let cluster = config.open_cluster()?;
+        let tables = Tables::new(node.clone(), config.open_cluster()?, yarn.feed(), tasks.clone())?;
         let site = yarn.conf().map(AsRef::as_ref);
         let site_warnings = site.map(|site| config.site_warnings(site)).unwrap_or_default();
         site_warnings
@@ -92,7 +92,7 @@ impl Daemon {
         let members = Members::new(
             node.clone(),
             containers.clone(),
-            cluster.clone(),
+            tables.clone(),
             dirs.mount(),
             tasks,
         )?;
@@ -107,7 +107,7 @@ impl Daemon {
             services,
             yarn,
             yarn_host,
-            cluster,
+            tables,
             members,
             drainer,
             handover: Handover::default(),
@@ -123,10 +123,12 @@ impl Daemon {
         self.services.start().await?;
         self.node.start(tasks).await?;
         self.containers.renew_views();
-        self.members.start();
+
         self.drainer.start(&self.yarn_host, &self.yarn)?;
-        self.yarn.start(&self.yarn_host)?;
-        self.cluster.start(&self.yarn_host, &self.yarn)?;
+        let (give_addresses, master_addresses) = mpsc::unbounded_channel();
+        self.yarn.start(&self.yarn_host, give_addresses)?;
+        self.tables.start(master_addresses);
+        self.members.start();
         Ok(())
     }
 }

@@ -82,10 +82,11 @@ pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Re
                 )
             }
         }
-        if let Some(listener) = remote.map(tcp_listener).transpose()? {
+        if let Some((listener, network)) = remote.map(tcp_listener).transpose()?.zip(daemon.tables.network())
+        {
             tasks.spawn(
                 "accept TCP connections",
-                api::accept_tcp(listener, daemon.cluster.clone(), server),
+                api::accept_tcp(listener, network.clone(), daemon.tables.clone(), server),
             );
         }
         reporter.ready(crate::release());

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use yarn_sysfs_base::lock;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::wire::aux_services::ManifestStatus;
-use yarn_sysfs_store::{Store, StoreError};
+use yarn_sysfs_store::{Durability, Store, StoreError};
 
 use crate::controller::{ControllerSet, RECORD_KIND};
 use crate::manifest::{Manifest, ServiceName};
@@ -123,7 +123,10 @@ impl Desired {
     pub async fn put(&self, manifest: Manifest) -> Result<(), StoreError> {
         let _loading = self.loading.lock().await;
         let stored = self.successor(manifest, "PUT");
-        self.store.put(KIND, KEY, &stored).await?;
+        self.store
+            .put(KIND, KEY, &stored, Durability::Synced)
+            .stored()
+            .await?;
         self.change(|state| state.stored = stored);
         Ok(())
     }
@@ -136,7 +139,12 @@ impl Desired {
                 seen: Some(seen),
                 ..self.successor(manifest, source)
             };
-            if let Err(error) = self.store.put_eventually(KIND, KEY, &stored).stored().await {
+            if let Err(error) = self
+                .store
+                .put(KIND, KEY, &stored, Durability::Eventual)
+                .stored()
+                .await
+            {
                 tracing::warn!(%error, "the manifest is in force, but is not stored yet");
             }
             lock(&self.state).stored = stored;

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::wire::aux_services::AuxServiceKind;
+use yarn_sysfs_store::Durability;
 
 use crate::context::AuxContext;
 use crate::controller::{Backend, RECORD_KIND, ServiceRecord};
@@ -112,18 +113,14 @@ impl Backend for NodeBackend {
             .context
             .host
             .store
-            .put_eventually(RECORD_KIND, self.name.as_str(), record)
+            .put(RECORD_KIND, self.name.as_str(), record, Durability::Eventual)
             .stored()
             .await?)
     }
 
     async fn remove(&self) {
         self.clean_up(ServiceDir::remove).await;
-        let removal = self
-            .context
-            .host
-            .store
-            .remove_eventually(RECORD_KIND, self.name.as_str());
+        let removal = self.context.host.store.remove(RECORD_KIND, self.name.as_str());
         if let Err(error) = removal.stored().await {
             tracing::warn!(service = %self.name, %error, "a service's removal is not stored yet");
         }

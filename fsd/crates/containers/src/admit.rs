@@ -12,6 +12,7 @@ use yarn_sysfs_client::wire::containers::{ContainerKind, Limits, NewContainer, S
 use yarn_sysfs_executor::Op;
 use yarn_sysfs_executor::privileged::without_links;
 use yarn_sysfs_node::{Caller, NodeError, origin};
+use yarn_sysfs_store::Durability;
 
 use crate::containers::Containers;
 use crate::describe::{Candidate, describe};
@@ -173,7 +174,8 @@ impl Containers {
             .0
             .host
             .store
-            .put_and_sync_later(RECORDS, record.id(), record)
+            .put(RECORDS, record.id(), record, Durability::Written)
+            .stored()
             .await?)
     }
 
@@ -183,11 +185,11 @@ impl Containers {
         // A write that timed out may still land, so the store is told too.
         match earlier {
             Some(earlier) => {
-                store.put_eventually(RECORDS, record.id(), &earlier);
+                store.put(RECORDS, record.id(), &earlier, Durability::Eventual);
                 self.records().insert(record.id().into(), earlier);
             }
             None => {
-                store.remove_eventually(RECORDS, record.id());
+                store.remove(RECORDS, record.id());
                 self.records().remove(record.id());
             }
         }

@@ -20,6 +20,7 @@ use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Error, Op, Process};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_node::{ContainerFiles, NodeError};
+use yarn_sysfs_store::Durability;
 
 use crate::host::{BatchRunner, Host};
 use crate::record::{ContainerRecord, Phase, RECORDS, Records};
@@ -227,13 +228,17 @@ impl Containers {
         if store.trouble().is_none() {
             let write = timeout(
                 PROMPT_WRITE_TIMEOUT,
-                store.put_and_sync_later(RECORDS, id, record),
+                store.put(RECORDS, id, record, Durability::Written).stored(),
             );
             if let Ok(Ok(())) = write.await {
                 return;
             }
         }
-        if let Err(error) = store.put_eventually(RECORDS, id, record).stored().await {
+        if let Err(error) = store
+            .put(RECORDS, id, record, Durability::Eventual)
+            .stored()
+            .await
+        {
             tracing::warn!(id, %error, "a container's record is not stored yet");
         }
     }

@@ -10,7 +10,7 @@ impl Containers {
     pub(crate) fn forget_oldest(&self) {
         let mut records = self.records();
         for id in surplus(&records, self.0.keep_exited) {
-            self.0.host.store.remove_eventually(RECORDS, &id);
+            self.0.host.store.remove(RECORDS, &id);
             records.remove(&id);
         }
     }

@@ -4,8 +4,10 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use rustls::pki_types::CertificateDer;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::text;
+use yarn_sysfs_net::authority;
 use yarn_sysfs_net::keys::Keys;
 use yarn_sysfs_net::token::{self, Scope};
 
@@ -44,11 +46,23 @@ impl Credential {
         Ok(Self::Token(token.into()))
     }
 
-    /// With keys, a request carries no more rights than it needs, and not for long.
+    /// A request carries no more rights than it needs.
     pub(crate) fn bearer(&self, scope: Scope) -> String {
         match self {
             Self::Keys(keys) => token::mint(keys, scope, Some(now_ms() + token::REQUEST_LIFE_MS)),
+            Self::Token(token) if scope == Scope::Read => token::narrow_to_reading(token),
             Self::Token(token) => token.clone(),
+        }
+    }
+
+    /// The cluster's own authorities. A token from release 0.2.0 names none.
+    pub(crate) fn authorities(&self) -> Result<Vec<CertificateDer<'static>>> {
+        match self {
+            Self::Keys(keys) => Ok(authority::roots(keys)?
+                .iter()
+                .map(|root| root.der().clone())
+                .collect()),
+            Self::Token(token) => Ok(token::authorities(token)),
         }
     }
 }

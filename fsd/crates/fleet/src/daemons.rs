@@ -1,18 +1,18 @@
-//! A client of every node's daemon, of this release or the first.
+//! A client of every node's daemon. It speaks only TLS, so a token goes to no daemon that has not proved itself.
 
-use std::path::Path;
 use std::time::Duration;
 
 use reqwest::header::CONNECTION;
 use reqwest::{Client, Method, RequestBuilder};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use yarn_sysfs_client::Endpoint;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::wire::health::{Check, CheckList};
 use yarn_sysfs_client::wire::summary::NodeSummary;
-use yarn_sysfs_client::wire::{Status, containers::ContainerState};
+
+use yarn_sysfs_net::http::{self, SiteTrust};
 use yarn_sysfs_net::token::Scope;
-use yarn_sysfs_net::{HttpError, http};
+use yarn_sysfs_net::{HttpError, tls};
 
 use crate::credential::Credential;
 
@@ -22,7 +22,7 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
 pub struct Daemons {
     client: Client,
-    scheme: &'static str,
+    trusts_site: bool,
     port: u16,
     credential: Credential,
 }
@@ -31,47 +31,41 @@ pub struct Daemons {
 pub(crate) enum AskError {
     #[error("the ResourceManager's name for it is not a host name")]
     BadHost,
-    #[error("it does not know read-only tokens, as release 0.1.0 does not; use a full token, or upgrade it")]
-    NoReadOnly,
+    #[error("{0}")]
+    Mismatch(String),
     #[error(transparent)]
     Http(#[from] HttpError),
 }
 
 impl AskError {
-    fn has_status(&self, wanted: u16) -> bool {
-        matches!(self, Self::Http(HttpError::Refused { status, .. }) if status.as_u16() == wanted)
-    }
-
+    /// Whether asking again with the same keys or token cannot help.
     pub fn is_refusal_of_token(&self) -> bool {
-        matches!(self, Self::NoReadOnly) || self.has_status(401) || self.has_status(403)
+        match self {
+            Self::Http(HttpError::Refused { status, .. }) => [401, 403].contains(&status.as_u16()),
+            Self::Mismatch(_) => true,
+            Self::BadHost | Self::Http(_) => false,
+        }
     }
 }
 
 impl Daemons {
-    /// With `tls`, certificates are checked against `ca_file`, or else the system's trust store.
-    pub fn new(
-        port: u16,
-        tls: bool,
-        ca_file: Option<&Path>,
-        credential: Credential,
-    ) -> Result<Self, HttpError> {
-        let (scheme, client) = match tls {
-            true => ("https", http::build(ca_file, LONGEST_REQUEST)?),
-            false => ("http", http::build_plain(LONGEST_REQUEST)?),
-        };
+    pub fn new(port: u16, site: &SiteTrust, credential: Credential) -> anyhow::Result<Self> {
+        let (roots, trusts_site) = (credential.authorities()?, !matches!(site, SiteTrust::None));
+        anyhow::ensure!(
+            trusts_site || !roots.is_empty(),
+            "the token does not name the cluster's authority; make another with `yarn-sysfs token print`"
+        );
+        let client = http::build_for_daemons(roots, site, LONGEST_REQUEST)?;
         Ok(Self {
             client,
-            scheme,
+            trusts_site,
             port,
             credential,
         })
     }
 
     pub(crate) async fn summary(&self, host: &str) -> Result<NodeSummary, AskError> {
-        let summary: NodeSummary = match self.read(host, "/v1/summary").await {
-            Err(error) if error.has_status(404) => self.first_release_summary(host).await?,
-            summary => summary?,
-        };
+        let summary: NodeSummary = self.read(host, "/v1/summary").await?;
         // Every field has a default, so any other server's `{}` would pass for a healthy daemon.
         if summary.status.release.is_empty() {
             let url = self.root(host)?;
@@ -84,30 +78,12 @@ impl Daemons {
         Ok(summary)
     }
 
-    async fn first_release_summary(&self, host: &str) -> Result<NodeSummary, AskError> {
-        let mut status: Status = self.read(host, "/v1/status").await?;
-        let mut summary = NodeSummary::default();
-        summary.application_count = std::mem::take(&mut status.apps).len() as u64;
-        let containers = std::mem::take(&mut status.containers);
-        summary.container_count = containers
-            .iter()
-            .filter(|it| it.state == ContainerState::Running)
-            .count() as u64;
-        summary.status = status;
-        summary.fault = match self.read::<IgnoredAny>(host, "/v1/health").await {
-            Ok(_) => None,
-            Err(AskError::Http(HttpError::Refused { message, .. })) => Some(message),
-            Err(error) => return Err(error),
-        };
-        Ok(summary)
-    }
-
     pub(crate) async fn checks(&self, host: &str) -> Result<Vec<Check>, AskError> {
         Ok(self.read::<CheckList>(host, "/v1/checks").await?.checks)
     }
 
     pub(crate) async fn drain(&self, host: &str, request: &DrainRequest) -> Result<DrainReport, AskError> {
-        call(
+        self.call(
             self.request(Method::POST, host, "/v1/drain", Scope::Admin)?
                 .json(request),
         )
@@ -119,20 +95,13 @@ impl Daemons {
     }
 
     pub(crate) async fn undrain(&self, host: &str) -> Result<DrainReport, AskError> {
-        call(self.request(Method::DELETE, host, "/v1/drain", Scope::Admin)?).await
+        self.call(self.request(Method::DELETE, host, "/v1/drain", Scope::Admin)?)
+            .await
     }
 
     async fn read<T: DeserializeOwned>(&self, host: &str, route: &str) -> Result<T, AskError> {
-        match (
-            call(self.request(Method::GET, host, route, Scope::Read)?).await,
-            &self.credential,
-        ) {
-            (Err(error), Credential::Keys(_)) if error.has_status(403) => {
-                call(self.request(Method::GET, host, route, Scope::Admin)?).await
-            }
-            (Err(error), Credential::Token(_)) if error.has_status(403) => Err(AskError::NoReadOnly),
-            (reply, _) => reply,
-        }
+        self.call(self.request(Method::GET, host, route, Scope::Read)?)
+            .await
     }
 
     fn request(
@@ -151,10 +120,17 @@ impl Daemons {
 
     fn root(&self, host: &str) -> Result<String, AskError> {
         let endpoint = Endpoint::new(host, self.port).map_err(|_| AskError::BadHost)?;
-        Ok(format!("{}://{endpoint}", self.scheme))
+        Ok(format!("https://{endpoint}"))
     }
-}
 
-async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, AskError> {
-    Ok(http::json(request, MAX_REPLY_BYTES).await?)
+    async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, AskError> {
+        let mismatch = |cause| AskError::Mismatch(tls::mismatch(&cause, self.trusts_site));
+        http::json(request, MAX_REPLY_BYTES)
+            .await
+            .map_err(|error| match error {
+                HttpError::Certificate { cause, .. } => mismatch(cause.into()),
+                HttpError::NotTls { cause, .. } => mismatch(cause),
+                error => error.into(),
+            })
+    }
 }

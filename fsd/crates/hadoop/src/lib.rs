@@ -5,6 +5,7 @@
 //! `client`, which adds the credentials: a name, or by `spnego` a ticket from `kerberos`.
 
 pub mod admin_acl;
+mod attempts;
 pub mod client;
 pub mod conf;
 mod file;

@@ -17,6 +17,8 @@ pub enum HttpError {
         url: String,
         cause: rustls::CertificateError,
     },
+    #[error("{url} does not speak TLS: {cause}")]
+    NotTls { url: String, cause: rustls::Error },
     #[error("{url} asks for Kerberos, and the login failed: {cause}")]
     Kerberos {
         url: String,

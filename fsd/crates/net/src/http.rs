@@ -5,12 +5,13 @@
 
 use std::error::Error;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use reqwest::header::ACCEPT;
 use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, Response, Url};
+use rustls::pki_types::CertificateDer;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use yarn_sysfs_client::lenient::Lenient;
@@ -32,11 +33,53 @@ pub fn build(ca_file: Option<&Path>, timeout: Duration) -> Result<Client, HttpEr
         path: path.into(),
         cause,
     };
-    let roots = read_certificates(path).map_err(unusable)?;
+    let roots = crate::pem::certificates(path).map_err(|error| unusable(error.to_string()))?;
+    let roots = to_reqwest(&roots).map_err(|error| unusable(root_cause(&error)))?;
     builder(timeout)
         .tls_certs_only(roots)
         .build()
         .map_err(|error| unusable(root_cause(&error)))
+}
+
+/// What a daemon's certificate may come from, beside the cluster's own authorities.
+pub enum SiteTrust {
+    None,
+    System,
+    CaFile(PathBuf),
+}
+
+/// A client of daemons. `roots` are the cluster's own authorities.
+pub fn build_for_daemons(
+    mut roots: Vec<CertificateDer<'static>>,
+    site: &SiteTrust,
+    timeout: Duration,
+) -> Result<Client, HttpError> {
+    if let SiteTrust::CaFile(path) = site {
+        let unusable = |error: io::Error| HttpError::CaFile {
+            path: path.clone(),
+            cause: error.to_string(),
+        };
+        roots.extend(crate::pem::certificates(path).map_err(unusable)?);
+    }
+    let build = || {
+        let (builder, roots) = (builder(timeout), to_reqwest(&roots)?);
+        match site {
+            // Any holder of a key can issue any name.
+            SiteTrust::None => builder
+                .tls_certs_only(roots)
+                .tls_danger_accept_invalid_hostnames(true),
+            SiteTrust::System => builder.tls_certs_merge(roots),
+            SiteTrust::CaFile(_) => builder.tls_certs_only(roots),
+        }
+        .build()
+    };
+    build().map_err(|error| HttpError::Setup {
+        cause: root_cause(&error),
+    })
+}
+
+fn to_reqwest(roots: &[CertificateDer<'_>]) -> reqwest::Result<Vec<Certificate>> {
+    roots.iter().map(|root| Certificate::from_der(root)).collect()
 }
 
 /// A client for plain HTTP, which spares the time and memory of loading the system's trust store.
@@ -67,18 +110,6 @@ pub fn builder(timeout: Duration) -> ClientBuilder {
 )]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
-}
-
-fn read_certificates(path: &Path) -> Result<Vec<Certificate>, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let not_pem = || "it holds no PEM certificate (export a Java trust store with keytool -rfc)".to_owned();
-    let text = yarn_sysfs_client::text::decode(&bytes).map_err(|_| not_pem())?;
-    let roots = Certificate::from_pem_bundle(text.as_bytes()).map_err(|error| root_cause(&error))?;
-    if roots.is_empty() {
-        Err(not_pem())
-    } else {
-        Ok(roots)
-    }
 }
 
 /// Sends a request. Every status is a success here.
@@ -199,6 +230,10 @@ fn no_answer(url: Option<&Url>, error: &reqwest::Error) -> HttpError {
     let url = url.map_or_else(|| "the server".into(), shown);
     match causes(error).find_map(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(cause)) => HttpError::Certificate {
+            url,
+            cause: cause.clone(),
+        },
+        Some(cause @ rustls::Error::InvalidMessage(_)) => HttpError::NotTls {
             url,
             cause: cause.clone(),
         },

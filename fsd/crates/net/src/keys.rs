@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
+use ring::{hkdf, hmac};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use yarn_sysfs_base::atomic_file::Rewrite;
@@ -105,10 +105,23 @@ impl Keys {
         self.keys.iter().map(|key| key.id).collect()
     }
 
-    pub fn signers(&self) -> impl Iterator<Item = hmac::Key> {
+    pub(crate) fn signers(&self) -> impl Iterator<Item = hmac::Key> {
         self.keys
             .iter()
             .map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.secret.trim().as_bytes()))
+    }
+
+    /// One secret for each key, oldest first. It tells nothing of the key, or of those for another purpose.
+    pub fn derive(&self, purpose: &str) -> impl Iterator<Item = [u8; 32]> {
+        self.keys.iter().map(move |key| {
+            let mut secret = [0; 32];
+            hkdf::Salt::new(hkdf::HKDF_SHA256, b"yarn-sysfs")
+                .extract(key.secret.trim().as_bytes())
+                .expand(&[purpose.as_bytes()], hkdf::HKDF_SHA256)
+                .and_then(|material| material.fill(&mut secret))
+                .expect("the length is that of the hash");
+            secret
+        })
     }
 
     pub fn add_key(&mut self) -> Result<(), String> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use yarn_sysfs_client::{Address, AppId};
 
-use crate::membership::Warning;
 use crate::owner::Owner;
-use crate::registry::Registry;
+use crate::table::{NodeName, Table};
+use crate::warning::Warning;
 
 /// Who added an application.
 pub mod origin {
@@ -29,7 +29,15 @@ pub struct App {
     pub version: Option<Version>,
     /// By name.
     pub addresses: Vec<Address>,
-    pub registry: Arc<Registry>,
+    pub table: Arc<Table>,
+}
+
+/// What replication has to know of a view whose owner YARN or an admin has named.
+pub struct Sharing {
+    /// It differs once the application has been removed and added again.
+    pub incarnation: u64,
+    /// The name under which this node has shared the table with others, if it has.
+    pub name: Option<NodeName>,
 }
 
 /// Names one version of an application's document on this node. Later versions have higher numbers.
@@ -85,6 +93,6 @@ pub enum NodeEvent {
     AppRemoved(AppId),
     Document(AppId),
     /// Its members or its addresses.
-    Registry(AppId),
+    Table(AppId),
     Drain,
 }

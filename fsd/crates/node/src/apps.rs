@@ -15,8 +15,10 @@ use crate::membership::Membership;
 use crate::node::Node;
 use crate::owner::Owner;
 use crate::state::Content;
+use crate::warning::Warning;
 
 /// A new `service.json`, and what it expects to find.
+#[derive(Clone)]
 pub struct Publish {
     pub writer: Writer,
     pub body: Bytes,
@@ -112,6 +114,16 @@ impl Node {
         outcome
     }
 
+    /// Does all of a publish but the last step, which is another node's. Returns the document as UTF-8.
+    pub async fn admit(&self, id: &AppId, publish: Publish) -> Result<Bytes, NodeError> {
+        let writer = publish.writer;
+        let admit = |app: &LockedApp| {
+            let (document, ..) = publish.admit(app)?;
+            app.sync_view().map(|()| document)
+        };
+        self.workers.with_app_lock(writer, id, admit).await
+    }
+
     /// The current `service.json`, with its version.
     pub async fn document(&self, writer: Writer, id: &AppId) -> Result<Option<(Bytes, Version)>, NodeError> {
         let read = |app: &LockedApp| match app.content() {
@@ -125,13 +137,26 @@ impl Node {
 
 impl Publish {
     fn apply(self, app: &LockedApp) -> Result<Publication, NodeError> {
+        let (document, membership, warnings) = self.admit(app)?;
+        let changed = app.replace_document(document, membership);
+        // An application that was added for a document that then failed still gets its view.
+        let changed = changed.inspect_err(|_| app.context.repair.notify_one())?;
+        Ok(Publication {
+            changed,
+            version: app.content()?.version(),
+            warnings,
+        })
+    }
+
+    /// Checks the document and the precondition, and adds the application if need be.
+    fn admit(self, app: &LockedApp) -> Result<(Bytes, Membership, Vec<Warning>), NodeError> {
         let limits = app.context.limits();
         let document = document::admit(self.body, &limits)?;
-        let registry = app
+        let table = app
             .find()
-            .map(|content| content.record.registry.clone())
+            .map(|content| content.record.table.clone())
             .unwrap_or_default();
-        let mut membership = Membership::of(&document, &registry, &limits)?;
+        let mut membership = Membership::of(&document, &table, &limits)?;
         let warnings = std::mem::take(&mut membership.warnings);
         let present = match app.content() {
             Err(NodeError::NoSuchApp(_)) if self.owner.is_some() => None,
@@ -161,18 +186,11 @@ impl Publish {
                 return Err(NodeError::OtherOwner(app.id.clone(), owner.user));
             }
         }
-        let claimed = app.content()?.record.registry.clone();
-        if claimed != registry {
+        let claimed = app.content()?.record.table.clone();
+        if claimed != table {
             // The view has passed to its real owner, without the members of the one before.
             membership = Membership::of(&document, &claimed, &limits)?;
         }
-        let changed = app.replace_document(document, membership);
-        // An application that was added for a document that then failed still gets its view.
-        let changed = changed.inspect_err(|_| app.context.repair.notify_one())?;
-        Ok(Publication {
-            changed,
-            version: app.content()?.version(),
-            warnings,
-        })
+        Ok((document, membership, warnings))
     }
 }

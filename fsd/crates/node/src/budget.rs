@@ -12,6 +12,8 @@ use crate::caller::Writer;
 use crate::error::NodeError;
 use crate::limits::Limits;
 use crate::record::AppRecord;
+use crate::table::{Change, Row, Table};
+use yarn_sysfs_client::AddressName;
 
 /// What a file costs beside its content: its inode, its name and its journal entry.
 pub const FILE_BYTES: u64 = 512;
@@ -56,20 +58,13 @@ const RESOURCES: [Resource; 3] = [
 impl Cost {
     /// `derived_bytes` is the cost of the files that the document gives.
     pub fn of(record: &AppRecord, document_bytes: u64, derived_bytes: u64) -> Self {
-        // An address is in the agent's memory, in its own file and in `addresses.json`.
-        let address = |text: usize| 2 * FILE_BYTES + 3 * text as u64;
-        let addresses = record.registry.addresses.iter().map(|stored| &stored.address);
-        let addresses: u64 = addresses
-            .map(|it| address(it.name.as_str().len() + it.host.len()))
-            .sum();
-        let ports = record
-            .registry
-            .members()
-            .map(|(_, member)| member.ports.len() as u64)
-            .sum::<u64>();
-        let registrations =
-            REGISTRATION_BYTES * record.registry.registrations.len() as u64 + PORT_BYTES * ports;
-        Self([1, document_bytes, derived_bytes + addresses + registrations])
+        let table = &record.table;
+        let addresses = table
+            .addresses()
+            .map(|it| address_bytes(&it.address.name, &it.address.host));
+        let rows = table.rows().map(|(_, row)| row_bytes(row));
+        let table_bytes: u64 = addresses.chain(rows).sum();
+        Self([1, document_bytes, derived_bytes + table_bytes])
     }
 
     /// By how much this exceeds `other`, in each resource.
@@ -114,6 +109,25 @@ impl Account {
             Self::Yarn(_) => vec![Pool::Node, Pool::Own(self), Pool::AllJobs],
             Self::User(_) => vec![Pool::Node, Pool::Own(self), Pool::AllUsers, Pool::AllJobs],
         }
+    }
+}
+
+/// An address is in the agent's memory, in its own file and in `addresses.json`.
+fn address_bytes(name: &AddressName, host: &str) -> u64 {
+    2 * FILE_BYTES + 3 * (name.as_str().len() + host.len()) as u64
+}
+
+fn row_bytes(row: &Row) -> u64 {
+    let ports = row.member.as_ref().map_or(0, |member| member.ports.len());
+    REGISTRATION_BYTES + PORT_BYTES * ports as u64
+}
+
+/// The most that `change` adds to the cost of this node's copy of a table.
+pub fn growth_by(table: &Table, change: &Change) -> u64 {
+    match change {
+        Change::Join { row, .. } if table.own_row(&row.key).is_none() => row_bytes(row),
+        Change::SetAddress(new) if table.address(&new.name).is_none() => address_bytes(&new.name, &new.host),
+        _ => 0,
     }
 }
 

@@ -8,7 +8,7 @@ use yarn_sysfs_client::{ByteSize, text};
 use crate::error::NodeError;
 use crate::limits::Limits;
 use crate::membership::Membership;
-use crate::registry::Registry;
+use crate::table::Table;
 
 /// The document as plain UTF-8, if its size and depth are within the limits.
 pub fn admit(body: Bytes, limits: &Limits) -> Result<Bytes, NodeError> {
@@ -34,7 +34,7 @@ pub fn admit(body: Bytes, limits: &Limits) -> Result<Bytes, NodeError> {
 /// What a daemon with default limits would make of a document.
 pub fn check_document(body: Bytes) -> Result<Membership, NodeError> {
     let limits = Limits::default();
-    Membership::of(&admit(body, &limits)?, &Registry::default(), &limits)
+    Membership::of(&admit(body, &limits)?, &Table::default(), &limits)
 }
 
 pub fn is_deeper_than(document: &[u8], limit: usize) -> bool {

@@ -1,9 +1,11 @@
 //! Why the node refused a change.
 
 use yarn_sysfs_base::accounts::LookupError;
-use yarn_sysfs_client::{Address, AppId};
+use yarn_sysfs_client::AppId;
 use yarn_sysfs_store::{DiskTrouble, StoreError};
 use yarn_sysfs_tree::AnnounceError;
+
+use crate::table::{Refusal, RefusalKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -38,15 +40,8 @@ pub enum NodeError {
         key: &'static str,
         limit: String,
     },
-    #[error(
-        "the address is stale: {} is already {} from attempt {} at timestamp {}",
-        .0.name, .0.endpoint(), .0.attempt_id, .0.timestamp
-    )]
-    StaleAddress(Box<Address>),
-    #[error("{0}")]
-    InvalidMember(String),
-    #[error("{0}")]
-    Taken(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     #[error("the document of {0} is not the version that this write expects")]
     VersionMismatch(AppId),
     #[error(
@@ -72,6 +67,19 @@ impl NodeError {
             limit: limit.to_string(),
             key,
         }
+    }
+
+    /// The same error, for a caller on another node.
+    pub fn into_refusal(self) -> Refusal {
+        let kind = match self {
+            Self::Refused(refusal) => return refusal,
+            Self::InvalidDocument(_) => RefusalKind::InvalidDocument,
+            Self::Limit { .. } | Self::Share { .. } => RefusalKind::Limit,
+            Self::VersionMismatch(_) => RefusalKind::Precondition,
+            Self::Store(_) | Self::NotDurable(_) => RefusalKind::Storage,
+            _ => RefusalKind::Unavailable,
+        };
+        kind.because(self)
     }
 
     /// Whether the fault is the node's, and the same change may succeed later.

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::error::NodeError;
 use crate::membership::Membership;
 use crate::owner::Owner;
-use crate::record::{APP_RECORDS, AppRecord};
+use crate::record::{APP_RECORDS, AppRecord, next_incarnation};
 use crate::state::Content;
 use crate::view::{self, Part};
 
@@ -60,7 +60,10 @@ impl LockedApp {
             uid,
             origin: origin.into(),
             unverified: matches!(self.writer, Writer::User(_)) && self.id.yarn().is_some(),
-            registry: Arc::default(),
+            table: Arc::default(),
+            replica: None,
+            stale_since: None,
+            incarnation: next_incarnation(),
             extra: Extra::new(),
         }
     }
@@ -98,7 +101,8 @@ impl LockedApp {
             Arc::make_mut(&mut content.record).unverified = false;
             self.context
                 .store
-                .put_blocking(APP_RECORDS, self.id.as_str(), &*content.record)?;
+                .draft(APP_RECORDS, self.id.as_str(), &*content.record)?
+                .sync()?;
             self.context.state().set(content);
         }
         Ok(())
@@ -109,7 +113,7 @@ impl LockedApp {
         let store = &self.context.store;
         let removal = [
             store.documents().remove_eventually(&self.id),
-            store.remove_eventually(APP_RECORDS, self.id.as_str()),
+            store.remove(APP_RECORDS, self.id.as_str()),
         ];
         self.context.state().remove(&self.id);
         self.context.notify(NodeEvent::AppRemoved(self.id.clone()));
@@ -121,7 +125,8 @@ impl LockedApp {
         let reservation = self.reserve(content)?;
         self.context
             .store
-            .put_blocking(APP_RECORDS, self.id.as_str(), &*record)?;
+            .draft(APP_RECORDS, self.id.as_str(), &*record)?
+            .sync()?;
         reservation.commit();
         Ok(())
     }
@@ -166,12 +171,12 @@ impl LockedApp {
         let written = self
             .context
             .store
-            .write(APP_RECORDS, self.id.as_str(), &*record)?;
+            .draft(APP_RECORDS, self.id.as_str(), &*record)?;
         self.show_and_sync(
             reservation,
             written,
             Part::Addresses,
-            NodeEvent::Registry(self.id.clone()),
+            NodeEvent::Table(self.id.clone()),
         )
     }
 
@@ -234,7 +239,7 @@ impl LockedApp {
     pub fn stored_service(&self) -> Result<Part, NodeError> {
         let document = self.read_document()?;
         let content = self.find().ok_or_else(|| NodeError::NoSuchApp(self.id.clone()))?;
-        let membership = Membership::of_stored(document.as_deref(), &content.record.registry)?;
+        let membership = Membership::of_stored(document.as_deref(), &content.record.table)?;
         self.count_derived(&membership);
         Ok(Part::Service(document, membership))
     }

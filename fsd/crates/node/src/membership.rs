@@ -5,14 +5,16 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use yarn_sysfs_client::wire::members::{Member, READY, UNREADY};
+use yarn_sysfs_client::wire::members::{READY, UNREADY};
 
 use crate::budget::FILE_BYTES;
 use crate::error::NodeError;
 use crate::identities::Identities;
 use crate::limits::Limits;
-use crate::registry::{ListedInstance, Registry};
 use crate::scan::{Container, Listener, Place, scan};
+use crate::table::{Listed, Row, Table};
+use crate::warning::Warning;
+use crate::word::is_word;
 
 const MAX_WARNINGS: usize = 20;
 /// Each repeats the container's names, so without a cap `hosts` could be many times the document's size.
@@ -30,25 +32,11 @@ pub struct Membership {
     pub warnings: Vec<Warning>,
 }
 
-/// Says that part of a document was skipped.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
-    /// Such as `components[0].name`. Unlike `detail` it quotes nothing, so it may be logged.
-    pub place: String,
-    detail: String,
-}
-
-impl std::fmt::Display for Warning {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.place, self.detail)
-    }
-}
-
 impl Membership {
-    pub fn of(document: &[u8], registry: &Registry, limits: &Limits) -> Result<Self, NodeError> {
+    pub fn of(document: &[u8], table: &Table, limits: &Limits) -> Result<Self, NodeError> {
         let max_file_bytes = usize::try_from(limits.document_size.0).unwrap_or(usize::MAX);
         let builder = scan(document, || {
-            Builder::new(registry, limits.components, max_file_bytes)
+            Builder::new(table, limits.components, max_file_bytes)
         })?;
         if builder.ready.len() > limits.components {
             return Err(NodeError::limit(
@@ -68,9 +56,9 @@ impl Membership {
     }
 
     /// A document that was accepted once is not held to today's limits.
-    pub fn of_stored(document: Option<&[u8]>, registry: &Registry) -> Result<Self, NodeError> {
+    pub fn of_stored(document: Option<&[u8]>, table: &Table) -> Result<Self, NodeError> {
         Ok(scan(document.unwrap_or(b"{}"), || {
-            Builder::new(registry, usize::MAX, usize::MAX)
+            Builder::new(table, usize::MAX, usize::MAX)
         })?
         .finish())
     }
@@ -85,35 +73,26 @@ impl Membership {
     }
 }
 
-/// The instances of one component that have an index.
-pub fn listed_instances(document: &[u8], component: &str) -> Result<Vec<ListedInstance>, NodeError> {
-    struct Collector<'c> {
-        wanted: &'c str,
-        is_in_it: bool,
-        found: Vec<ListedInstance>,
+/// The instances that have an index.
+pub fn listed(document: &[u8]) -> Result<Listed, NodeError> {
+    #[derive(Default)]
+    struct Collector {
+        component: String,
+        found: Listed,
     }
-    impl<'a> Listener<'a> for Collector<'_> {
+    impl<'a> Listener<'a> for Collector {
         fn component(&mut self, _: usize, name: Option<Cow<'a, str>>) {
-            self.is_in_it = trimmed(name).as_deref() == Some(self.wanted);
+            self.component = trimmed(name).unwrap_or_default().into();
         }
 
         fn container(&mut self, _: usize, container: Container<'a>) {
-            let index = trimmed(container.instance)
-                .filter(|_| self.is_in_it)
-                .as_deref()
-                .and_then(index_of);
-            self.found.extend(index.map(|index| ListedInstance {
-                index,
-                container: container.id.map(Into::into),
-            }));
+            if let Some(index) = trimmed(container.instance).as_deref().and_then(index_of) {
+                let instances = self.found.0.entry(self.component.clone()).or_default();
+                instances.insert(index, container.id.map(Into::into));
+            }
         }
     }
-    Ok(scan(document, || Collector {
-        wanted: component,
-        is_in_it: false,
-        found: Vec::new(),
-    })?
-    .found)
+    Ok(scan(document, Collector::default)?.found)
 }
 
 /// An instance name, which may be empty, and a host name.
@@ -124,8 +103,8 @@ type ReadyInstance<'a> = (Cow<'a, str>, Cow<'a, str>);
 struct Builder<'a> {
     max_components: usize,
     max_file_bytes: usize,
-    /// By instance name: the joined members that the document has not named so far, and their containers.
-    joined: BTreeMap<&'a str, (&'a Member, Option<&'a str>)>,
+    /// By instance name: the joined members that the document has not named so far, and whether each is here.
+    joined: BTreeMap<&'a str, (&'a Row, bool)>,
     /// In the document's order.
     hosts: String,
     members: String,
@@ -139,11 +118,11 @@ struct Builder<'a> {
 }
 
 /// The words of one member's lines. An empty one is unknown.
-struct Row<'r> {
+struct Line<'r> {
     instance: &'r str,
     hostname: &'r str,
     ip: &'r str,
-    is_ready: bool,
+    state: &'r str,
     ports: &'r BTreeMap<String, u16>,
     container: Option<&'r str>,
 }
@@ -181,11 +160,11 @@ impl<'a> Listener<'a> for Builder<'a> {
             }
             if !instance.is_empty() && is_word(&instance) && !self.joined.contains_key(&*instance) {
                 let (ports, container) = (&BTreeMap::new(), Some(&*id));
-                self.add_member(&Row {
+                self.add_member(&Line {
                     instance: &instance,
                     hostname: "",
                     ip: "",
-                    is_ready: false,
+                    state: UNREADY,
                     ports,
                     container,
                 });
@@ -198,6 +177,19 @@ impl<'a> Listener<'a> for Builder<'a> {
         if !is_word(&instance) {
             return self.skip(position, "component_instance_name", &instance, NOT_A_WORD);
         }
+        let joined = self.joined.get(&*instance).copied();
+        if let Some((row, _)) = joined {
+            if !self.is_same_container(row, &id, &ips) {
+                let why = "is the name of another container, which has joined";
+                return self.skip(position, "component_instance_name", &instance, why);
+            }
+            if row.chose_address || row.is_stopped() {
+                return;
+            }
+            self.joined.remove(&*instance);
+        }
+        let member = joined.and_then(|(row, _)| row.member.as_ref());
+        let is_ready = is_ready && member.is_none_or(|member| member.is_ready());
         let ip = self.add_hosts(position, &ips, &hostname, &instance);
         if !state
             .bytes()
@@ -205,18 +197,15 @@ impl<'a> Listener<'a> for Builder<'a> {
         {
             self.skip(position, "state", &state, "is not a state, such as READY");
         }
-        let (joined, joined_in) = self.joined.remove(&*instance).unzip();
         let no_ports = BTreeMap::new();
-        let container = joined_in
-            .flatten()
-            .or(Some(&*id).filter(|id| id.starts_with("container_")));
-        self.add_member(&Row {
+        let joined_in = joined.and_then(|(row, is_here)| row.container.as_deref().filter(|_| is_here));
+        self.add_member(&Line {
             instance: &instance,
             hostname: &hostname,
             ip,
-            is_ready,
-            ports: joined.map_or(&no_ports, |joined| &joined.ports),
-            container,
+            state: if is_ready { READY } else { UNREADY },
+            ports: member.map_or(&no_ports, |member| &member.ports),
+            container: joined_in.or(Some(&*id).filter(|id| id.starts_with("container_"))),
         });
         if is_ready {
             self.add_ready(instance, hostname);
@@ -237,19 +226,30 @@ impl<'a> Listener<'a> for Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(registry: &'a Registry, max_components: usize, max_file_bytes: usize) -> Self {
-        let joined = registry.members().filter_map(|(registration, member)| {
-            let container = registration
-                .container
-                .as_deref()
-                .filter(|_| registration.is_local());
-            Some((member.instance.as_deref()?, (member, container)))
-        });
+    fn new(table: &'a Table, max_components: usize, max_file_bytes: usize) -> Self {
+        let joined = table
+            .rows()
+            .filter_map(|(id, row)| Some((row.instance()?, (&**row, id.node == *table.here()))));
         Self {
             max_components,
             max_file_bytes,
             joined: joined.collect(),
             ..Self::default()
+        }
+    }
+
+    /// Whether the document's container is known to be the one that has joined under the same name.
+    fn is_same_container(&self, row: &Row, id: &str, ips: &str) -> bool {
+        let Some(member) = row
+            .member
+            .as_ref()
+            .filter(|it| Some(&it.component) == self.component.as_ref())
+        else {
+            return false;
+        };
+        match &row.container {
+            Some(container) if !id.is_empty() => container == id,
+            _ => ips.split(',').any(|ip| Some(ip.trim()) == member.ip.as_deref()),
         }
     }
 
@@ -282,7 +282,7 @@ impl<'a> Builder<'a> {
         first.unwrap_or_default()
     }
 
-    fn add_member(&mut self, row: &Row<'_>) {
+    fn add_member(&mut self, row: &Line<'_>) {
         let has_room = self.members.len() <= self.max_file_bytes.saturating_mul(MEMBERS_PER_DOCUMENT_BYTE);
         let Some(component) = self.component.as_deref().filter(|_| has_room) else {
             return;
@@ -295,14 +295,14 @@ impl<'a> Builder<'a> {
             .iter()
             .map(|(name, port)| format!("{name}={port}"))
             .collect();
-        let (state, ports) = (if row.is_ready { READY } else { UNREADY }, ports.join(","));
+        let ports = ports.join(",");
         let words = [
             component,
             &index,
             row.instance,
             row.hostname,
             row.ip,
-            state,
+            row.state,
             &ports,
         ]
         .map(|word| if word.is_empty() { "-" } else { word });
@@ -320,7 +320,9 @@ impl<'a> Builder<'a> {
     }
 
     fn add_joined(&mut self) {
-        for (instance, (member, container)) in std::mem::take(&mut self.joined) {
+        for (instance, (row, is_here)) in std::mem::take(&mut self.joined) {
+            let Some(member) = &row.member else { continue };
+            let container = row.container.as_deref().filter(|_| is_here && !row.is_stopped());
             let is_ready = member.is_ready();
             let [hostname, ip] =
                 [&member.hostname, &member.ip].map(|word| word.as_deref().unwrap_or_default());
@@ -331,11 +333,11 @@ impl<'a> Builder<'a> {
             if !ip.is_empty() {
                 push_line(&mut self.hosts, &[ip, hostname, instance]);
             }
-            self.add_member(&Row {
+            self.add_member(&Line {
                 instance,
                 hostname,
                 ip,
-                is_ready,
+                state: &member.state,
                 ports: &member.ports,
                 container,
             });
@@ -436,22 +438,6 @@ fn trimmed(text: Option<Cow<'_, str>>) -> Option<Cow<'_, str>> {
         Cow::Owned(text) => Cow::Owned(text.trim_matches(BLANKS).to_owned()),
     };
     (!text.is_empty()).then_some(text)
-}
-
-/// Whether a name is safe both as a file name and as one field of a line.
-pub fn is_word(name: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'/' && byte != b'#';
-    let is_safe = |c: char| {
-        if c.is_ascii() {
-            is_plain(c as u8)
-        } else {
-            !c.is_whitespace() && !c.is_control()
-        }
-    };
-    name.len() <= 255
-        && name != "."
-        && !name.as_bytes().windows(2).any(|pair| pair == b"..")
-        && (name.bytes().all(is_plain) || name.chars().all(is_safe))
 }
 
 fn push_line(file: &mut String, words: &[&str]) {

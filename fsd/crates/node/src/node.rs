@@ -9,7 +9,7 @@ use yarn_sysfs_client::wire::{NodeInfo, NodeState};
 use yarn_sysfs_client::{Address, AppId};
 use yarn_sysfs_store::Store;
 
-use crate::app::{App, NodeEvent};
+use crate::app::{App, NodeEvent, Sharing, Version};
 use crate::caller::Caller;
 use crate::context::Context;
 use crate::counters::PublishCounters;
@@ -69,6 +69,21 @@ impl Node {
     pub fn app(&self, id: &AppId) -> Option<App> {
         let content = self.context.state().apps.get(id)?.content.clone();
         Some(content.snapshot())
+    }
+
+    /// `None` for an application that is unknown here, or that an ordinary user added under a YARN id.
+    pub fn sharing(&self, id: &AppId) -> Option<Sharing> {
+        let state = self.context.state();
+        let record = Some(&state.apps.get(id)?.content.record).filter(|record| !record.unverified)?;
+        let name = record.replica.as_ref().map(|_| record.table.here().clone());
+        Some(Sharing {
+            incarnation: record.incarnation,
+            name,
+        })
+    }
+
+    pub fn document_version(&self, id: &AppId) -> Option<Version> {
+        self.context.state().apps.get(id)?.content.version()
     }
 
     pub fn app_count(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use yarn_sysfs_base::json;
-use yarn_sysfs_store::PendingWrite;
+use yarn_sysfs_store::{Durability, PendingWrite};
 
 use crate::app::NodeEvent;
 use crate::drain::{self, Drain};
@@ -19,8 +19,11 @@ impl Node {
         let mut state = self.context.state();
         state.drain = change(state.drain.take());
         let stored = match &state.drain {
-            Some(record) => self.context.store.put_eventually(drain::KIND, drain::KEY, record),
-            None => self.context.store.remove_eventually(drain::KIND, drain::KEY),
+            Some(record) => self
+                .context
+                .store
+                .put(drain::KIND, drain::KEY, record, Durability::Eventual),
+            None => self.context.store.remove(drain::KIND, drain::KEY),
         };
         let content = json(&self.info_during(state.drain.as_ref()));
         self.replace_node_file(&mut state, NODE_FILE, content);

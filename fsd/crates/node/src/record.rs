@@ -1,13 +1,15 @@
 //! An application as it is stored.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_client::{Address, AppId};
+use serde_json::Value;
+use yarn_sysfs_client::AppId;
 use yarn_sysfs_store::Extra;
 
 use crate::owner::Owner;
-use crate::registry::Registry;
+use crate::table::Table;
 
 pub const APP_RECORDS: &str = "apps";
 
@@ -20,9 +22,22 @@ pub struct AppRecord {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
     #[serde(flatten)]
-    pub registry: Arc<Registry>,
+    pub table: Arc<Table>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<StoredReplica>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_since: Option<u64>,
+    #[serde(skip, default = "next_incarnation")]
+    pub incarnation: u64,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredReplica {
+    /// Of the table that `state` describes. Release 0.2.0 keeps this field while it changes the table.
+    pub table_crc32: u32,
+    pub state: Value,
 }
 
 impl AppRecord {
@@ -33,11 +48,13 @@ impl AppRecord {
         }
     }
 
-    pub fn addresses(&self) -> Vec<Address> {
-        self.registry
-            .addresses
-            .iter()
-            .map(|stored| stored.address.clone())
-            .collect()
+    pub fn replica_state(&self) -> Option<Value> {
+        let replica = self.replica.as_ref()?;
+        (replica.table_crc32 == self.table.checksum()).then(|| replica.state.clone())
     }
+}
+
+pub fn next_incarnation() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }

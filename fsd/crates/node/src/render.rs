@@ -148,6 +148,14 @@ pub fn addresses(addresses: &[Address]) -> Entries {
     ]
 }
 
+pub fn sync(stale_since: Option<u64>) -> Entries {
+    let state = match stale_since {
+        Some(since) => serde_json::json!({"state": "stale", "since": since}),
+        None => serde_json::json!({"state": "current"}),
+    };
+    one("sync.json", Patch::File(json(&state)))
+}
+
 pub fn containers(containers: &BTreeMap<String, ContainerFiles>, identities: &Identities) -> Entries {
     let container = |(id, files): (&String, &ContainerFiles)| {
         let mut entries = vec![

@@ -78,8 +78,8 @@ impl Content {
             is_unverified: self.record.unverified,
             document_bytes: self.document.map(|header| header.bytes),
             version: self.version(),
-            addresses: self.record.addresses(),
-            registry: self.record.registry.clone(),
+            addresses: self.record.table.plain_addresses(),
+            table: self.record.table.clone(),
         }
     }
 

@@ -16,6 +16,7 @@ pub enum Part {
     /// Nothing more. This alone needs no application lock, so a stalled disk does not hold it up.
     Unstored,
     Addresses,
+    Sync,
     Members(Membership),
     /// With the whole view, if that is dirty.
     Service(Option<Bytes>, Membership),
@@ -98,12 +99,13 @@ fn render(
     let record = entry.content.record.clone();
     drop(state);
 
+    let is_sync = matches!(part, Part::Sync);
     let mut files = Entries::new();
     if is_whole || has_old_node_files {
         files.extend(render::node_files(&node_files));
     }
     if is_whole || matches!(part, Part::Addresses) {
-        files.extend(render::addresses(&record.addresses()));
+        files.extend(render::addresses(&record.table.plain_addresses()));
     }
     files.extend(
         containers
@@ -113,7 +115,10 @@ fn render(
     match part {
         Part::Service(document, membership) => files.extend(render::service(document, membership)),
         Part::Members(membership) => files.extend(render::members(membership)),
-        Part::Unstored | Part::Addresses => {}
+        Part::Unstored | Part::Addresses | Part::Sync => {}
+    }
+    if is_whole || is_sync {
+        files.extend(render::sync(record.stale_since));
     }
     let patch = match is_whole {
         true => render::app(id, &record.owner(), files),

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -57,10 +58,10 @@ struct Attempt {
     outcome: Result<(), StoreError>,
 }
 
-/// A write that the store will make when the disk allows, whether or not anybody waits for it.
-pub struct PendingWrite(pub(crate) Result<Ticket, StoreError>);
+/// A write that has not finished.
+pub struct PendingWrite(Pin<Box<dyn Future<Output = Result<(), StoreError>> + Send>>);
 
-pub(crate) struct Ticket {
+struct Ticket {
     backlog: Arc<Backlog>,
     path: PathBuf,
     sequence: u64,
@@ -68,12 +69,21 @@ pub(crate) struct Ticket {
 }
 
 impl PendingWrite {
-    /// Waits until the write is durable. An error means "not yet": the disk has failed or stalled.
+    pub(crate) fn new(write: impl Future<Output = Result<(), StoreError>> + Send + 'static) -> Self {
+        Self(Box::pin(write))
+    }
+
+    /// For an eventual write, an error means "not yet": the disk has failed or stalled.
     pub async fn stored(self) -> Result<(), StoreError> {
-        let mut ticket = self.0?;
-        let outcome = ticket.first_attempt().await;
+        self.0.await
+    }
+}
+
+impl Ticket {
+    async fn stored(mut self) -> Result<(), StoreError> {
+        let outcome = self.first_attempt().await;
         if outcome.is_err() {
-            let backlog = ticket.backlog;
+            let backlog = self.backlog;
             let copy = async move {
                 let copying = backlog.copying.clone().lock_owned().await;
                 off_thread(move || {
@@ -87,9 +97,7 @@ impl PendingWrite {
         }
         outcome
     }
-}
 
-impl Ticket {
     async fn first_attempt(&mut self) -> Result<(), StoreError> {
         let (sequence, deadline) = (self.sequence, Instant::now() + WRITE_TIMEOUT);
         let covers_this =
@@ -190,7 +198,8 @@ impl Backlog {
         );
         drop(state);
         self.added.notify_one();
-        PendingWrite(self.ensure_writer().map(|()| ticket))
+        let ticket = self.ensure_writer().map(|()| ticket);
+        PendingWrite::new(async { ticket?.stored().await })
     }
 
     /// What is waiting to be written to `path`, if anything.

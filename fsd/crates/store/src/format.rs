@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::Disk;
 use crate::files::{self, Content};
 
-pub const FORMAT: Format = Format { major: 1, minor: 1 };
+pub const FORMAT: Format = Format { major: 1, minor: 2 };
 const MARKER: &str = "format.json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,10 +3,6 @@
 //! A write is all or nothing. A record that cannot be read is moved to `damaged/` and reported,
 //! and the rest load. Record types keep unknown fields with `#[serde(flatten)]`, so that a
 //! later release loses nothing to an earlier one.
-//!
-//! There are two ways to write. [`Store::put`] is for a change that can be refused: it stores the
-//! record or fails. [`Store::put_eventually`] is for a fact that is already true, such as a drain:
-//! the store keeps the record, and writes it when the disk allows.
 
 mod backlog;
 mod disk;
@@ -29,5 +25,5 @@ pub use documents::{DocumentHeader, Documents, StoredDocument, checksum};
 pub use error::StoreError;
 pub use format::{FORMAT, check_format};
 pub use health::DiskTrouble;
-pub use records::{Extra, Store};
+pub use records::{Durability, Extra, Store};
 pub use written::Written;

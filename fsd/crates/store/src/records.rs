@@ -29,6 +29,18 @@ pub type Extra = serde_json::Map<String, serde_json::Value>;
 /// Bounds the threads that a stalled disk can take from the runtime's pool.
 const MAX_THREADS: usize = 32;
 
+/// What a write has achieved when [`PendingWrite::stored`] succeeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// It outlives a power cut. For a change that can be refused: it is made only while somebody waits for it.
+    Synced,
+    /// The same, but it outlives only a crash of the daemon at once, and a power cut a moment later.
+    Written,
+    /// For a fact that is already true. Reads find it at once, and it is synced when the disk allows,
+    /// whether or not anybody waits.
+    Eventual,
+}
+
 /// Cheap to clone. Callers keep writes to one key in order.
 #[derive(Clone)]
 pub struct Store {
@@ -84,52 +96,28 @@ impl Store {
         documents::Documents(self.backlog.clone())
     }
 
-    /// Writes a record durably, off the runtime's thread.
-    pub async fn put(
+    /// Writes a record. It does not block.
+    pub fn put(
         &self,
         kind: &'static str,
         key: &str,
         record: &impl Serialize,
-    ) -> Result<(), StoreError> {
-        let (path, bytes) = self.serialize(kind, key, record)?;
-        self.write_off_thread(path, move |disk, path| disk.store(path, &Some(vec![bytes])))
-            .await
+        durability: Durability,
+    ) -> PendingWrite {
+        let write = self.serialize(kind, key, record);
+        self.write(write.map(|(path, bytes)| (path, Some(vec![bytes]))), durability)
     }
 
-    /// Writes a record that is safe from a crash of the daemon at once, and from a power cut a moment later.
-    pub async fn put_and_sync_later(
-        &self,
-        kind: &'static str,
-        key: &str,
-        record: &impl Serialize,
-    ) -> Result<(), StoreError> {
-        let (path, bytes) = self.serialize(kind, key, record)?;
-        let file = self
-            .write_off_thread(path.clone(), move |disk, path| {
-                disk.store_unsynced(path, &[bytes])
-            })
-            .await?;
-        let backlog = self.backlog.clone();
-        // A failure shows in the disk's health.
-        tokio::task::spawn_blocking(move || backlog.disk.sync(&path, &file));
-        Ok(())
+    /// Removes a record, when the disk allows. A missing one is no error.
+    pub fn remove(&self, kind: &'static str, key: &str) -> PendingWrite {
+        self.write(
+            self.record_path(kind, key).map(|path| (path, None)),
+            Durability::Eventual,
+        )
     }
 
-    pub fn put_blocking(
-        &self,
-        kind: &'static str,
-        key: &str,
-        record: &impl Serialize,
-    ) -> Result<(), StoreError> {
-        let (path, bytes) = self.serialize(kind, key, record)?;
-        let sequence = self.backlog.next_sequence();
-        let file = self.backlog.lock(&path)?;
-        self.backlog.disk.store(&path, &Some(vec![bytes]))?;
-        self.backlog.supersede(&file, sequence)
-    }
-
-    /// It blocks. Load such a kind only after [`Store::recover`].
-    pub fn write(
+    /// A write in two steps, for a thread that may block. Load such a kind only after [`Store::recover`].
+    pub fn draft(
         &self,
         kind: &'static str,
         key: &str,
@@ -145,24 +133,6 @@ impl Store {
         written::recover(&self.backlog, &directory, |file| {
             serde_json::from_slice::<T>(file).is_ok()
         })
-    }
-
-    /// Removes a record durably, off the runtime's thread. A missing one is no error.
-    pub async fn remove(&self, kind: &'static str, key: &str) -> Result<(), StoreError> {
-        self.write_off_thread(self.record_path(kind, key)?, |disk, path| disk.store(path, &None))
-            .await
-    }
-
-    /// Keeps the record, and writes it when the disk allows. Reads find it at once. It does not block.
-    pub fn put_eventually(&self, kind: &'static str, key: &str, record: &impl Serialize) -> PendingWrite {
-        self.defer(
-            self.serialize(kind, key, record)
-                .map(|(path, bytes)| (path, Some(vec![bytes]))),
-        )
-    }
-
-    pub fn remove_eventually(&self, kind: &'static str, key: &str) -> PendingWrite {
-        self.defer(self.record_path(kind, key).map(|path| (path, None)))
     }
 
     /// One record, if it exists and is sound.
@@ -268,13 +238,29 @@ impl Store {
             .unwrap_or_else(|_| Err(timed_out(&path)))
     }
 
-    fn defer(&self, write: Result<(PathBuf, Content), StoreError>) -> PendingWrite {
-        match write {
-            Ok((path, content)) => self.backlog.add(path, content),
+    fn write(&self, write: Result<(PathBuf, Content), StoreError>, durability: Durability) -> PendingWrite {
+        let (path, content) = match write {
+            Ok(write) => write,
             Err(error) => {
                 tracing::error!(%error, "a record cannot be stored");
-                PendingWrite(Err(error))
+                return PendingWrite::new(async { Err(error) });
             }
+        };
+        let store = self.clone();
+        match (durability, content) {
+            (Durability::Eventual, content) => self.backlog.add(path, content),
+            (Durability::Written, Some(parts)) => PendingWrite::new(async move {
+                let write = move |disk: &Disk, path: &Path| disk.store_unsynced(path, &parts);
+                let file = store.write_off_thread(path.clone(), write).await?;
+                // A failure shows in the disk's health.
+                tokio::task::spawn_blocking(move || store.backlog.disk.sync(&path, &file));
+                Ok(())
+            }),
+            (_, content) => PendingWrite::new(async move {
+                store
+                    .write_off_thread(path, move |disk, path| disk.store(path, &content))
+                    .await
+            }),
         }
     }
 

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::disk::Operation;
 use crate::documents::{DocumentHeader, StoredDocument, checksum};
 use crate::health::DiskTrouble;
-use crate::records::Store;
+use crate::records::{Durability, Store};
 
 fn open(dir: &TempDir) -> Store {
     Store::open_with_spare(&dir.path().join("state"), Some(&dir.path().join("spare"))).unwrap()
@@ -51,9 +51,17 @@ async fn a_refused_write_keeps_the_old_record_and_shows_until_the_disk_is_back()
     for failing in [&[Operation::Write], &[Operation::Sync]] {
         let dir = TempDir::new().unwrap();
         let store = open(&dir);
-        store.put("kind", "a", &1).await.unwrap();
+        store
+            .put("kind", "a", &1, Durability::Synced)
+            .stored()
+            .await
+            .unwrap();
         fail(&store, failing);
-        store.put("kind", "a", &2).await.unwrap_err();
+        store
+            .put("kind", "a", &2, Durability::Synced)
+            .stored()
+            .await
+            .unwrap_err();
         store.inspect().await;
         assert!(matches!(store.trouble(), Some(DiskTrouble::Failing(_))));
         assert_eq!(store.get("kind", "a").unwrap(), Some(1));
@@ -68,15 +76,23 @@ async fn a_refused_write_keeps_the_old_record_and_shows_until_the_disk_is_back()
 async fn a_deferred_write_is_read_at_once_and_stored_when_the_disk_allows() {
     let dir = TempDir::new().unwrap();
     let store = open(&dir);
-    store.put("kind", "gone", &0).await.unwrap();
-    fail(&store, &[Operation::Write, Operation::Remove]);
-    store.put_eventually("kind", "a", &1).stored().await.unwrap_err();
-    store.put_eventually("kind", "a", &2).stored().await.unwrap_err();
     store
-        .remove_eventually("kind", "gone")
+        .put("kind", "gone", &0, Durability::Synced)
+        .stored()
+        .await
+        .unwrap();
+    fail(&store, &[Operation::Write, Operation::Remove]);
+    store
+        .put("kind", "a", &1, Durability::Eventual)
         .stored()
         .await
         .unwrap_err();
+    store
+        .put("kind", "a", &2, Durability::Eventual)
+        .stored()
+        .await
+        .unwrap_err();
+    store.remove("kind", "gone").stored().await.unwrap_err();
     assert_eq!(store.load("kind").unwrap(), [("a".to_owned(), 2)]);
     assert_eq!((on_disk(&dir, "a"), store.unsaved()), (None, 2));
 
@@ -93,19 +109,27 @@ async fn a_deferred_write_is_read_at_once_and_stored_when_the_disk_allows() {
 async fn the_next_agent_finishes_a_deferred_write_and_never_repeats_it() {
     let dir = TempDir::new().unwrap();
     let first = open(&dir);
-    first.put("kind", "gone", &0).await.unwrap();
-    fail(&first, &[Operation::Write, Operation::Remove]);
-    first.put_eventually("kind", "a", &1).stored().await.unwrap_err();
     first
-        .remove_eventually("kind", "gone")
+        .put("kind", "gone", &0, Durability::Synced)
+        .stored()
+        .await
+        .unwrap();
+    fail(&first, &[Operation::Write, Operation::Remove]);
+    first
+        .put("kind", "a", &1, Durability::Eventual)
         .stored()
         .await
         .unwrap_err();
+    first.remove("kind", "gone").stored().await.unwrap_err();
     drop(first);
 
     let second = open(&dir);
     assert_eq!(second.load("kind").unwrap(), [("a".to_owned(), 1)]);
-    second.put("kind", "a", &2).await.unwrap();
+    second
+        .put("kind", "a", &2, Durability::Synced)
+        .stored()
+        .await
+        .unwrap();
     until(|| second.unsaved() == 0).await;
     assert_eq!(open(&dir).load("kind").unwrap(), [("a".to_owned(), 2)]);
 }
@@ -120,9 +144,17 @@ async fn a_stalled_disk_is_reported_and_the_latest_write_wins_afterwards() {
         let _ = disk.blocking_read();
         Ok(())
     });
-    store.put_eventually("kind", "a", &1).stored().await.unwrap_err();
+    store
+        .put("kind", "a", &1, Durability::Eventual)
+        .stored()
+        .await
+        .unwrap_err();
     assert!(matches!(store.trouble(), Some(DiskTrouble::Stalled(_))));
-    store.put_eventually("kind", "a", &2).stored().await.unwrap_err();
+    store
+        .put("kind", "a", &2, Durability::Eventual)
+        .stored()
+        .await
+        .unwrap_err();
 
     drop(stall);
     until(|| store.unsaved() == 0).await;
@@ -134,7 +166,11 @@ async fn a_stalled_disk_is_reported_and_the_latest_write_wins_afterwards() {
 async fn a_failed_read_is_not_a_missing_record() {
     let dir = TempDir::new().unwrap();
     let store = open(&dir);
-    store.put("kind", "a", &1).await.unwrap();
+    store
+        .put("kind", "a", &1, Durability::Synced)
+        .stored()
+        .await
+        .unwrap();
     fail(&store, &[Operation::Read]);
     assert!(store.get::<u32>("kind", "a").is_err() && store.load::<u32>("kind").is_err());
 }

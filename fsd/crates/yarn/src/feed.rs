@@ -1,92 +1,98 @@
-//! All that replication knows of YARN: where each application's master is. It reports back what peers say.
+//! All that replication knows of YARN: where each application's master and containers are, and which nodes are lost.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::Instant;
-use yarn_sysfs_client::{ApplicationId, AttemptId, ContainerId};
+use yarn_sysfs_client::{ApplicationId, AttemptId};
 use yarn_sysfs_net::HttpError;
+use yarn_sysfs_node::table::NodeName;
 
-use crate::services::QUIET_AFTER;
+use crate::node_list::NodeList;
 use crate::state::YarnState;
-use crate::tracker::{App, Master, Tracker};
+use crate::tracker::{App, Tracker};
+
+const NODE_EXPIRY_KEY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
+const USUAL_NODE_EXPIRY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Location {
-    pub master: Option<Master>,
-    /// The id of this node's NodeManager. Empty while the role is unknown.
-    pub own_node: String,
-    pub role: Role,
+    /// The latest attempt that is known, and its master's node.
+    pub master: Option<(u32, NodeName)>,
+    pub own_node: Option<NodeName>,
     /// Whether the master is running on this node for certain.
     pub is_hosted: bool,
+    /// Whether the master's container is here, and came while this agent ran.
+    pub saw_master_come: bool,
+    pub has_registered: bool,
+    /// Whether the NodeManager has ever listed the application.
+    pub is_listed: bool,
+    /// Whether the ResourceManager has told of it, or said that it knows of none.
+    pub is_answered: bool,
+    pub is_unknown_to_yarn: bool,
+    pub is_unmanaged: bool,
     pub is_service: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Role {
-    /// The master's node or this node's id is not known yet.
-    #[default]
-    Unknown,
-    /// The latest master is on this node, running or not.
-    Leader,
-    Follower,
+    pub has_ended: bool,
 }
 
 impl Location {
     fn new(tracker: &Tracker, app: &App) -> Self {
-        let master = app.record.master.clone();
-        let role = match (&master, &tracker.node_id) {
-            (Some(master), Some(own)) if master.node == *own => Role::Leader,
-            (Some(_), Some(_)) => Role::Follower,
-            _ => Role::Unknown,
-        };
+        let hosted = tracker.hosted(app);
+        let earlier = app.earlier_containers.as_ref();
         Self {
-            master,
-            own_node: tracker.node_id.clone().unwrap_or_default(),
-            role,
-            is_hosted: tracker.hosted(app).is_some(),
+            master: app
+                .record
+                .master
+                .as_ref()
+                .map(|master| (app.attempt(), host_of(&master.node).into())),
+            own_node: tracker.node_id.as_deref().map(|id| host_of(id).into()),
+            is_hosted: hosted.is_some(),
+            saw_master_come: hosted
+                .zip(earlier)
+                .is_some_and(|(master, it)| !it.contains(&master.container)),
+            has_registered: app.record.registered,
+            is_listed: app.record.listed,
+            is_answered: app.is_answered,
+            is_unknown_to_yarn: app.dormant && app.record.user.is_none(),
+            is_unmanaged: app.is_unmanaged,
             is_service: app.record.service.is_some(),
+            has_ended: app.has_ended,
+        }
+    }
+}
+
+/// A NodeManager's port can change when it restarts, so a node goes by the host of its id.
+pub fn host_of(node_id: &str) -> &str {
+    node_id.rsplit_once(':').map_or(node_id, |(host, _)| host)
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Feed {
+    state: Arc<YarnState>,
+    changes: watch::Receiver<Tracker>,
+    node_list: Arc<Mutex<NodeList>>,
+}
+
+impl Feed {
+    pub(crate) fn new(state: Arc<YarnState>) -> Self {
+        Self {
+            changes: state.tracker.subscribe(),
+            state,
+            node_list: Arc::default(),
         }
     }
 
-    /// 0 while it is unknown.
-    pub fn attempt(&self) -> u32 {
-        self.master
-            .as_ref()
-            .map_or(0, |master| master.container.attempt.attempt)
-    }
-
-    /// The node to follow, if the master is on another.
-    pub fn leader(&self) -> Option<&str> {
-        self.master
-            .as_ref()
-            .filter(|_| self.role == Role::Follower)
-            .map(|master| master.node.as_str())
-    }
-}
-
-pub struct MasterFeed(pub Arc<YarnState>);
-
-/// Tells when any location may have changed.
-pub struct Changes(watch::Receiver<Tracker>);
-
-impl Changes {
-    pub async fn next(&mut self) {
-        self.0.changed().await.expect("the feed holds the sender");
-    }
-}
-
-impl MasterFeed {
-    pub fn subscribe(&self) -> Changes {
-        Changes(self.0.tracker.subscribe())
+    /// Waits until any location may have changed since the last call on this clone.
+    pub async fn changed(&mut self) {
+        self.changes.changed().await.expect("the feed holds the sender");
     }
 
     /// It leaves out a view that an ordinary user has added, until YARN has said whose it is.
-    pub fn locations(&self) -> BTreeMap<ApplicationId, Location> {
-        let tracker = self.0.tracker.borrow();
+    pub fn locations(&self) -> Vec<(ApplicationId, Location)> {
+        let tracker = self.state.tracker.borrow();
         let verified = tracker.apps.iter().filter(|(_, app)| !app.is_unverified);
         verified
             .map(|(id, app)| (*id, Location::new(&tracker, app)))
@@ -94,7 +100,7 @@ impl MasterFeed {
     }
 
     pub fn location(&self, id: ApplicationId) -> Option<Location> {
-        let tracker = self.0.tracker.borrow();
+        let tracker = self.state.tracker.borrow();
         tracker
             .apps
             .get(&id)
@@ -102,54 +108,103 @@ impl MasterFeed {
             .map(|app| Location::new(&tracker, app))
     }
 
-    /// The first release kept a document's stamp in YARN's record of the application.
-    pub fn first_release_stamp(&self, id: ApplicationId) -> Option<Value> {
-        self.0.read(id, |app| app.record.extra.get("document").cloned())?
+    pub fn own_node(&self) -> Option<NodeName> {
+        self.state
+            .tracker
+            .borrow()
+            .node_id
+            .as_deref()
+            .map(|id| host_of(id).into())
     }
 
-    /// How long the master's node can take to learn a document that its service pushed elsewhere,
-    /// given the age of the one that it has. It fetches less often once that is old.
-    pub fn service_lag(&self, age: Duration) -> Duration {
-        let config = &self.0.config;
-        // Half the time leaves room for a difference between the two nodes' clocks.
-        let may_be_resting = age > config.service_interval * QUIET_AFTER / 2;
-        config.service_interval * 2
-            + if may_be_resting {
-                config.quiet_service_interval()
-            } else {
-                Duration::ZERO
-            }
+    pub fn poll_interval(&self) -> Duration {
+        self.state.config.poll_interval
     }
 
-    pub fn report_master(&self, master: Master) {
-        self.0.update(master.container.application(), |app| {
-            app.learn_master(master, Instant::now())
+    /// The longest that the master's node takes to learn a document that its service pushed elsewhere.
+    pub fn service_lag(&self) -> Duration {
+        self.state.config.service_interval * 2 + self.state.config.quiet_service_interval()
+    }
+
+    /// A peer has spoken of a later attempt. Has the ResourceManager asked, unless that was done just now.
+    pub fn ask_about(&self, id: ApplicationId) {
+        let pause = self.poll_interval() / 4;
+        self.state.update(id, |app| {
+            app.asked.take_if(|asked| asked.elapsed() >= pause).is_some()
         });
     }
 
-    /// While a peer confirms that it runs the master, the ResourceManager is seldom asked.
+    /// While the leader confirms that it runs the master, the ResourceManager is seldom asked.
     pub fn set_confirmed(&self, id: ApplicationId, confirmed: bool) {
-        self.0.update(id, |app| {
+        self.state.update(id, |app| {
             std::mem::replace(&mut app.confirmed, confirmed) != confirmed
         });
     }
 
-    /// Asks the ResourceManager for the attempt's containers, each with its node.
-    pub async fn containers_of(
-        &self,
-        attempt: AttemptId,
-    ) -> Result<Vec<(Option<ContainerId>, String)>, HttpError> {
-        let user = self
-            .0
-            .read(attempt.application, |app| app.record.user.clone())
-            .flatten();
-        self.0
-            .resource_manager
-            .containers_of(attempt, user.as_deref())
-            .await
+    /// The nodes that have the attempt's containers, and that of the master before it.
+    pub async fn nodes_of(&self, attempt: AttemptId) -> Result<BTreeSet<NodeName>, HttpError> {
+        let user = self.user_of(attempt.application);
+        let manager = &self.state.resource_manager;
+        let containers = manager.containers_of(attempt, user.as_deref()).await?;
+        let mut nodes: Vec<_> = containers.into_iter().map(|(_, node)| node).collect();
+        if attempt.attempt > 1 {
+            nodes.extend(manager.master_before(attempt, user.as_deref()).await?);
+        }
+        Ok(nodes.iter().map(|id| host_of(id).into()).collect())
     }
 
-    pub fn poll_interval(&self) -> Duration {
-        self.0.config.poll_interval
+    pub async fn live_nodes(&self) -> Result<BTreeSet<NodeName>, HttpError> {
+        Ok(self.node_list().await?.live().map(Into::into).collect())
+    }
+
+    /// None, if `attempt` is not the latest. A leader that has been replaced without knowing it must not
+    /// give up the followers that would stop it.
+    pub async fn lost_among(
+        &self,
+        attempt: AttemptId,
+        mut nodes: BTreeSet<NodeName>,
+    ) -> Result<BTreeSet<NodeName>, HttpError> {
+        let expiry = self.state.conf.get_parsed(NODE_EXPIRY_KEY).ok().flatten();
+        let expiry = expiry.map_or(USUAL_NODE_EXPIRY, Duration::from_millis);
+        let mut list = self.node_list().await?;
+        nodes.retain(|node| list.is_lost(node, expiry));
+        drop(list);
+        if !nodes.is_empty() && !self.is_latest(attempt).await? {
+            self.ask_about(attempt.application);
+            nodes.clear();
+        }
+        Ok(nodes)
+    }
+
+    async fn is_latest(&self, attempt: AttemptId) -> Result<bool, HttpError> {
+        let user = self.user_of(attempt.application);
+        let report = self
+            .state
+            .resource_manager
+            .app(attempt.application, user.as_deref())
+            .await?;
+        Ok(report
+            .and_then(|report| report.master_container())
+            .is_some_and(|it| it.attempt == attempt))
+    }
+
+    fn user_of(&self, id: ApplicationId) -> Option<String> {
+        self.state.read(id, |app| app.record.user.clone()).flatten()
+    }
+
+    /// The list is long on a large cluster, so all applications share one answer.
+    async fn node_list(&self) -> Result<MutexGuard<'_, NodeList>, HttpError> {
+        let mut list = self.node_list.lock().await;
+        if list
+            .fetched_at
+            .is_none_or(|at| at.elapsed() > self.poll_interval() * 2)
+        {
+            let nodes = self.state.resource_manager.all_nodes().await?;
+            list.replace(
+                nodes.iter().map(|node| (host_of(&node.id), node.state.as_str())),
+                Instant::now(),
+            );
+        }
+        Ok(list)
     }
 }

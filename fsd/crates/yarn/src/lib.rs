@@ -6,18 +6,20 @@
 
 mod budget;
 mod config;
-pub mod feed;
+mod feed;
 mod host;
 mod local;
 mod masters;
+mod node_list;
 mod records;
 mod services;
 mod state;
-pub mod tracker;
+mod tracker;
 mod users;
 mod yarn;
 
 pub use config::Config;
+pub use feed::{Feed, Location, host_of};
 pub use host::Host;
 pub use state::YarnState;
 pub use yarn::Yarn;

@@ -38,12 +38,17 @@ async fn poll(host: &Host, state: &YarnState) -> Result<()> {
         .tracker
         .send_if_modified(|tracker| std::mem::replace(&mut tracker.node_manager_ok, ok) != ok);
     let listed = listed?;
-    let missing = missing_from(state, &listed);
+    let ids = listed.iter().map(|app| app.id).collect();
+    let missing = missing_from(state, &ids);
     // One application's trouble must not hold up the others, so only the first error is kept.
     let updates = stream::iter(listed)
         .map(|app| apply(host, state, app))
         .buffer_unordered(APPS_AT_ONCE);
     let mut outcome = updates.fold(Ok(()), async |first, next| first.and(next)).await;
+    state.tracker.send_if_modified(|tracker| {
+        tracker.last_listed = Some(ids);
+        false
+    });
     for id in missing {
         outcome = outcome.and(ask_about(host, state, id).await);
     }
@@ -65,8 +70,7 @@ async fn list(state: &YarnState) -> Result<Vec<LocalApp>> {
 }
 
 /// The applications that the NodeManager listed before, and does not now.
-fn missing_from(state: &YarnState, listed: &[LocalApp]) -> Vec<ApplicationId> {
-    let listed: BTreeSet<_> = listed.iter().map(|app| app.id).collect();
+fn missing_from(state: &YarnState, listed: &BTreeSet<ApplicationId>) -> Vec<ApplicationId> {
     let tracker = state.tracker.borrow();
     let missing = tracker
         .apps
@@ -113,9 +117,17 @@ async fn apply(host: &Host, state: &YarnState, local: LocalApp) -> Result<()> {
         };
         claim.await.with_context(|| format!("cannot give {id} a view"))?;
     }
-    state
-        .tracker
-        .send_if_modified(|tracker| tracker.apps.entry(local.id).or_default().learn_local(&local));
+    state.tracker.send_if_modified(|tracker| {
+        let has_just_come = tracker
+            .last_listed
+            .as_ref()
+            .is_some_and(|last| !last.contains(&local.id));
+        tracker
+            .apps
+            .entry(local.id)
+            .or_default()
+            .learn_local(&local, has_just_come)
+    });
     Ok(())
 }
 

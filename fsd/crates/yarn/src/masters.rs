@@ -1,4 +1,4 @@
-//! Asks the ResourceManager where ApplicationMasters are, as `budget` allows, and writes `addresses/am`.
+//! Asks the ResourceManager where ApplicationMasters are, as `budget` allows, and passes their addresses on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +7,6 @@ use anyhow::Result;
 use tokio::time::{Instant, timeout_at};
 use yarn_sysfs_client::{Address, AppId, ApplicationId, Endpoint};
 use yarn_sysfs_hadoop::replies::AppReport;
-use yarn_sysfs_node::{Node, NodeError, Writer};
 
 use crate::budget::{AUDIT_INTERVAL, Budget, Step};
 use crate::host::Host;
@@ -73,7 +72,10 @@ async fn ask_about(host: &Host, state: &YarnState, id: ApplicationId) {
 
 /// An id that YARN has never known may be anybody's. One that it has forgotten has ended.
 async fn learn_unknown(host: &Host, state: &YarnState, id: ApplicationId) {
-    state.update(id, |app| !std::mem::replace(&mut app.dormant, true));
+    state.update(id, |app| {
+        app.is_answered = true;
+        !std::mem::replace(&mut app.dormant, true)
+    });
     let is_forgotten = state.read(id, |app| app.record.user.is_some() && !app.record.listed) == Some(true);
     if is_forgotten && let Err(error) = local::remove(host, state, id).await {
         tracing::warn!(
@@ -91,14 +93,14 @@ async fn learn(host: &Host, state: &YarnState, report: &AppReport) {
     // Where the NodeManager knows the application, its containers may still be stopping: wait for its word.
     let outcome = match report.has_ended() && !listed {
         true => local::remove(host, state, report.id).await,
-        false => set_address(&host.node, report).await,
+        false => pass_address_on(state, report),
     };
     if let Err(error) = outcome {
         tracing::warn!(app = %report.id, error = format!("{error:#}"), "cannot apply the ResourceManager's report");
     }
 }
 
-async fn set_address(node: &Node, report: &AppReport) -> Result<()> {
+fn pass_address_on(state: &YarnState, report: &AppReport) -> Result<()> {
     let Some((host, port)) = report.master_address() else {
         return Ok(());
     };
@@ -115,9 +117,8 @@ async fn set_address(node: &Node, report: &AppReport) -> Result<()> {
         // The same on every node, and earlier than any address that the master sets itself, which so wins.
         timestamp: report.started_time.unwrap_or_default(),
     };
-    match node.set_address(Writer::Yarn, address).await {
-        // A view that an ordinary user added gets nothing until the NodeManager has said whose it is.
-        Ok(_) | Err(NodeError::StaleAddress(_) | NodeError::NoSuchApp(_) | NodeError::NotOwner(_)) => Ok(()),
-        Err(error) => Err(error.into()),
+    if let Some(addresses) = state.master_addresses.get() {
+        addresses.send(address)?;
     }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio::time::Instant;
 use yarn_sysfs_client::{AppId, ApplicationId};
 use yarn_sysfs_node::{NodeEvent, origin};
-use yarn_sysfs_store::{Extra, Store, StoreError};
+use yarn_sysfs_store::{Durability, Extra, Store, StoreError};
 
 use crate::host::Host;
 use crate::state::YarnState;
@@ -101,7 +101,7 @@ async fn track(host: Host, state: Arc<YarnState>, mut events: Receiver<NodeEvent
                 track_one(&host, &state, &app);
             }
             Ok(NodeEvent::AppAdded(app) | NodeEvent::Document(app)) => track_one(&host, &state, &app),
-            Ok(NodeEvent::Registry(app)) => {
+            Ok(NodeEvent::Table(app)) => {
                 let Some(id) = app.yarn() else { continue };
                 track_one(&host, &state, &app);
                 let newest = host
@@ -149,16 +149,16 @@ impl Saved {
     fn catch_up(&mut self, store: &Store, tracker: &Tracker) {
         for (id, app) in &tracker.apps {
             if self.apps.get(id) != Some(&app.record) {
-                store.put_eventually(APPS, &id.to_string(), &app.record);
+                store.put(APPS, &id.to_string(), &app.record, Durability::Eventual);
                 self.apps.insert(*id, app.record.clone());
             }
         }
         for (id, _) in self.apps.extract_if(.., |id, _| !tracker.apps.contains_key(id)) {
-            store.remove_eventually(APPS, &id.to_string());
+            store.remove(APPS, &id.to_string());
         }
         if self.node.id != tracker.node_id {
             self.node.id.clone_from(&tracker.node_id);
-            store.put_eventually(NODE_ID.0, NODE_ID.1, &self.node);
+            store.put(NODE_ID.0, NODE_ID.1, &self.node, Durability::Eventual);
         }
     }
 }

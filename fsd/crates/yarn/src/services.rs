@@ -19,7 +19,7 @@ use crate::state::YarnState;
 use crate::tracker::{App, Tracker};
 
 /// A stable service is quiet once this many fetches in a row have brought no news.
-pub(crate) const QUIET_AFTER: u32 = 30;
+const QUIET_AFTER: u32 = 30;
 
 /// The last fetch of a service that was stable and had no news.
 struct QuietPeriod {

@@ -1,12 +1,12 @@
 //! What the tasks that follow YARN share.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use tokio::sync::{Notify, watch};
-use yarn_sysfs_client::ApplicationId;
+use tokio::sync::{Notify, mpsc, watch};
 use yarn_sysfs_client::wire::yarn::SourceStatus;
+use yarn_sysfs_client::{Address, ApplicationId};
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::node_manager::NodeManager;
@@ -17,7 +17,7 @@ use crate::tracker::{App, Tracker};
 use crate::users::ContainerUsers;
 
 pub struct YarnState {
-    pub tracker: watch::Sender<Tracker>,
+    pub(crate) tracker: watch::Sender<Tracker>,
     pub resource_manager: ResourceManager,
     pub node_manager: NodeManager,
     pub client: HadoopClient,
@@ -25,6 +25,8 @@ pub struct YarnState {
     pub config: Config,
     pub services_api: bool,
     pub(crate) users: ContainerUsers,
+    /// Takes each address of a master that the ResourceManager gives.
+    pub(crate) master_addresses: OnceLock<mpsc::UnboundedSender<Address>>,
     /// Has the NodeManager asked before the poll interval is over.
     pub poll_now: Notify,
     /// The node's own label, while a drain's label has replaced it.
@@ -44,18 +46,19 @@ impl YarnState {
             users: ContainerUsers::new(&conf, config.container_user.as_deref())?,
             conf: Arc::new(conf),
             config: config.clone(),
+            master_addresses: OnceLock::new(),
             poll_now: Notify::new(),
             label_before_drain: watch::Sender::default(),
         })
     }
 
     /// Changes an application, if it is still here. `change` says whether to wake the other tasks.
-    pub fn update(&self, id: ApplicationId, change: impl FnOnce(&mut App) -> bool) {
+    pub(crate) fn update(&self, id: ApplicationId, change: impl FnOnce(&mut App) -> bool) {
         self.tracker
             .send_if_modified(|tracker| tracker.apps.get_mut(&id).is_some_and(change));
     }
 
-    pub fn read<T>(&self, id: ApplicationId, read: impl FnOnce(&App) -> T) -> Option<T> {
+    pub(crate) fn read<T>(&self, id: ApplicationId, read: impl FnOnce(&App) -> T) -> Option<T> {
         self.tracker.borrow().apps.get(&id).map(read)
     }
 

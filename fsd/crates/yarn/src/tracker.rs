@@ -1,9 +1,9 @@
 //! What this node knows of each YARN application that has a view here. It does no I/O.
 //!
-//! The NodeManager, the ResourceManager and other daemons all add to it, in any order. Knowledge
+//! The NodeManager and the ResourceManager add to it, in any order. Knowledge
 //! of the ApplicationMaster only moves to a later attempt, so a slow source cannot undo a fast one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -13,7 +13,7 @@ use yarn_sysfs_store::Extra;
 
 /// Where an attempt's ApplicationMaster runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Master {
+pub(crate) struct Master {
     pub container: ContainerId,
     /// The NodeManager's id, `HOST:PORT`.
     pub node: String,
@@ -22,7 +22,7 @@ pub struct Master {
 /// What is stored, so that following resumes after a restart even while the ResourceManager is down.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub(crate) struct Record {
     /// Whether the NodeManager has ever listed it. Only then does its absence mean that it ended.
     pub listed: bool,
     pub user: Option<String>,
@@ -36,10 +36,16 @@ pub struct Record {
 }
 
 #[derive(Debug, Default)]
-pub struct App {
+pub(crate) struct App {
     pub record: Record,
     /// Its containers on this node.
     pub containers: Vec<ContainerId>,
+    /// Those that may have been here before this agent started. `None` until the NodeManager has listed it.
+    pub earlier_containers: Option<Vec<ContainerId>>,
+    /// Whether the ResourceManager has told this agent about it, or said that it knows of none.
+    pub is_answered: bool,
+    pub is_unmanaged: bool,
+    pub has_ended: bool,
     /// When the ResourceManager was last asked. `None` asks at once.
     pub asked: Option<Instant>,
     pub master_since: Option<Instant>,
@@ -53,14 +59,14 @@ pub struct App {
 
 impl App {
     /// 0 while it is unknown.
-    pub fn attempt(&self) -> u32 {
+    pub(crate) fn attempt(&self) -> u32 {
         self.record
             .master
             .as_ref()
             .map_or(0, |master| master.container.attempt.attempt)
     }
 
-    pub fn newest_local_attempt(&self) -> u32 {
+    pub(crate) fn newest_local_attempt(&self) -> u32 {
         self.containers
             .iter()
             .map(|container| container.attempt.attempt)
@@ -69,7 +75,7 @@ impl App {
     }
 
     /// Returns whether this was news.
-    pub fn learn_master(&mut self, master: Master, now: Instant) -> bool {
+    pub(crate) fn learn_master(&mut self, master: Master, now: Instant) -> bool {
         let news = master.container.attempt.attempt > self.attempt();
         if news {
             self.record.master = Some(master);
@@ -81,7 +87,14 @@ impl App {
     }
 
     /// Takes the NodeManager's word, and returns whether anything changed.
-    pub(super) fn learn_local(&mut self, local: &LocalApp) -> bool {
+    pub(super) fn learn_local(&mut self, local: &LocalApp, has_just_come: bool) -> bool {
+        self.earlier_containers.get_or_insert_with(|| {
+            if has_just_come {
+                Vec::new()
+            } else {
+                local.containers.clone()
+            }
+        });
         let changed = !self.record.listed || self.is_unverified || self.containers != local.containers;
         let newest_before = self.newest_local_attempt();
         self.containers.clone_from(&local.containers);
@@ -98,7 +111,10 @@ impl App {
 
     /// Takes the ResourceManager's word, and returns whether anything changed.
     pub(super) fn learn_report(&mut self, report: &AppReport, now: Instant) -> bool {
-        let before = self.record.clone();
+        let before = (self.record.clone(), self.is_answered, self.has_ended);
+        self.is_answered = true;
+        self.is_unmanaged = report.unmanaged_application == Some(true);
+        self.has_ended = report.has_ended();
         self.asked.get_or_insert(now);
         self.dormant =
             report.has_ended() || (report.is_running() && report.unmanaged_application == Some(true));
@@ -109,24 +125,26 @@ impl App {
             self.learn_master(Master { container, node }, now);
             self.record.registered |= report.is_running() && container.attempt.attempt == self.attempt();
         }
-        self.record != before
+        (&self.record, self.is_answered, self.has_ended) != (&before.0, before.1, before.2)
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Tracker {
+pub(crate) struct Tracker {
     /// This node's NodeManager's id, once it has answered.
     pub node_id: Option<String>,
     pub hadoop_version: Option<String>,
     pub node_manager_started_at: Option<u64>,
     /// Whether the NodeManager's last answer was a good one.
     pub node_manager_ok: bool,
+    /// The applications in the NodeManager's last good list.
+    pub last_listed: Option<BTreeSet<ApplicationId>>,
     pub apps: BTreeMap<ApplicationId, App>,
 }
 
 impl Tracker {
     /// The application's master, if it is running on this node for certain.
-    pub fn hosted<'a>(&self, app: &'a App) -> Option<&'a Master> {
+    pub(crate) fn hosted<'a>(&self, app: &'a App) -> Option<&'a Master> {
         let running = |master: &&Master| self.node_manager_ok && app.containers.contains(&master.container);
         app.record.master.as_ref().filter(running)
     }

@@ -4,12 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tokio::sync::mpsc::UnboundedSender;
 use url::Url;
+use yarn_sysfs_client::Address;
 use yarn_sysfs_client::wire::yarn::{Placement, YarnStatus};
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 
 use crate::config::Config;
+use crate::feed::Feed;
 use crate::host::Host;
 use crate::state::YarnState;
 use crate::{local, masters, records, services};
@@ -30,6 +33,11 @@ impl Yarn {
 
     pub fn state(&self) -> Option<&Arc<YarnState>> {
         self.state.as_ref()
+    }
+
+    /// `None` unless YARN is attached.
+    pub fn feed(&self) -> Option<Feed> {
+        self.state.clone().map(Feed::new)
     }
 
     pub fn is_attached(&self) -> bool {
@@ -69,8 +77,10 @@ impl Yarn {
         Ok(own.unwrap_or_default())
     }
 
-    pub fn start(&self, host: &Host) -> Result<()> {
+    /// `master_addresses` gets what the ResourceManager says of each master, for `addresses/am`.
+    pub fn start(&self, host: &Host, master_addresses: UnboundedSender<Address>) -> Result<()> {
         let Some(state) = self.state() else { return Ok(()) };
+        state.master_addresses.get_or_init(|| master_addresses);
         records::start(host, state)?;
         host.tasks.spawn(
             "follow the NodeManager",

@@ -6,13 +6,14 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use utoipa_axum::routes;
-use yarn_sysfs_base::task::to_completion;
+
 use yarn_sysfs_client::wire::members::AddressOptions;
 use yarn_sysfs_client::wire::{AddressList, SetAddress};
 use yarn_sysfs_client::{Address, AddressName, AppId, Endpoint};
 use yarn_sysfs_node::{Owner, origin};
 
 use super::caller::Asking;
+use super::hangup::Hangup;
 use super::{ApiError, Body, Identified, Path, Query, Routes, apps};
 use crate::daemon::Daemon;
 
@@ -44,49 +45,24 @@ async fn list_addresses(
 async fn set_address(
     State(daemon): State<Arc<Daemon>>,
     Asking(requester): Asking,
+    hangup: Hangup,
     Path((app_id, name)): Path<(AppId, AddressName)>,
     Query(options): Query<AddressOptions>,
     Body(wanted): Body<SetAddress>,
 ) -> Result<Json<Address>, ApiError> {
     let caller = requester.caller;
-    let Endpoint { host, port } = Endpoint::new(&wanted.host, wanted.port).map_err(ApiError::invalid)?;
-    let app = match daemon.node.app(&app_id) {
-        Some(app) if !app.is_unverified => app,
-        _ => {
-            daemon
-                .node
-                .add_app(
-                    caller.writer(),
-                    &app_id,
-                    Owner::of_uid(caller.uid).await,
-                    origin::API,
-                )
-                .await?
-        }
-    };
-    let current = app.addresses.iter().find(|address| address.name == name);
-    let attempt_id = wanted
-        .attempt_id
-        .or(current.map(|current| current.attempt_id))
-        .unwrap_or_default();
-    // Without a timestamp the caller means "now", even if the clock has been set back.
-    let after_current = current
-        .filter(|current| current.attempt_id == attempt_id)
-        .map_or(0, |current| current.timestamp.saturating_add(1));
-    let timestamp = wanted
-        .timestamp
-        .unwrap_or_else(|| yarn_sysfs_base::time::now_ms().max(after_current));
-    let address = Address {
-        name,
-        app_id,
-        attempt_id,
-        host,
-        port,
-        timestamp,
-    };
-    let new = address.clone();
-    to_completion(async move { daemon.members.set_address(&requester, new, options).await }).await?;
-    Ok(Json(address))
+    Endpoint::new(&wanted.host, wanted.port).map_err(ApiError::invalid)?;
+    if daemon.node.sharing(&app_id).is_none() {
+        let owner = Owner::of_uid(caller.uid).await;
+        daemon
+            .node
+            .add_app(caller.writer(), &app_id, owner, origin::API)
+            .await?;
+    }
+    let set = daemon
+        .members
+        .set_address(&requester, &app_id, name, wanted, options);
+    Ok(Json(hangup.cancels(set).await?))
 }
 
 /// Remove an address
@@ -97,8 +73,11 @@ async fn set_address(
 async fn remove_address(
     State(daemon): State<Arc<Daemon>>,
     Asking(requester): Asking,
+    hangup: Hangup,
     Path((app, name)): Path<(AppId, AddressName)>,
 ) -> Result<StatusCode, ApiError> {
-    to_completion(async move { daemon.members.remove_address(&requester, &app, name).await }).await?;
+    hangup
+        .cancels(daemon.members.remove_address(&requester, &app, name))
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

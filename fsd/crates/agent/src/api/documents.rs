@@ -14,6 +14,7 @@ use yarn_sysfs_client::wire::Published;
 use yarn_sysfs_node::{NodeError, Owner, Precondition, Publication, Publish, Version};
 
 use super::apps::{OwnerQuery, intended_owner, owned};
+use super::hangup::Hangup;
 use super::{ApiError, Identified, Path, Query, Routes, read_body};
 use crate::daemon::Daemon;
 
@@ -55,27 +56,23 @@ async fn publish(
     Path(id): Path<AppId>,
     Query(query): Query<OwnerQuery>,
     headers: HeaderMap,
+    hangup: Hangup,
     body: Body,
 ) -> Result<impl IntoResponse, ApiError> {
     let precondition = precondition(&headers)?;
     let owner = Some(intended_owner(&daemon, caller, &id, query.user.as_deref()).await?);
     let body = read_document(&daemon, body).await?;
+    let publish = Publish {
+        writer: caller.writer(),
+        body,
+        precondition,
+        owner,
+    };
     let Publication {
         changed,
         version,
         warnings,
-    } = daemon
-        .node
-        .publish(
-            &id,
-            Publish {
-                writer: caller.writer(),
-                body,
-                precondition,
-                owner,
-            },
-        )
-        .await?;
+    } = hangup.cancels(daemon.tables.publish(&id, publish)).await?;
     let warnings = warnings.iter().map(ToString::to_string).collect();
     Ok((entity_tag(version), Json(Published { changed, warnings })))
 }
@@ -111,7 +108,7 @@ async fn hadoop_publish(
         owner: Some(owner),
     };
     // This route's reply is empty, so the log is the only place for warnings.
-    for warning in daemon.node.publish(&id, publish).await?.warnings {
+    for warning in daemon.tables.publish(&id, publish).await?.warnings {
         tracing::warn!(app = %id, place = warning.place, "part of a document was skipped");
     }
     Ok(())

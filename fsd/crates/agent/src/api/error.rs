@@ -6,9 +6,10 @@ use axum::response::{IntoResponse, Response};
 use yarn_sysfs_aux::PutError;
 use yarn_sysfs_client::wire::{ErrorBody, codes};
 use yarn_sysfs_cluster::members::MemberError;
-use yarn_sysfs_cluster::replication::RegistrarError;
+
 use yarn_sysfs_containers::ContainerError;
 use yarn_sysfs_node::NodeError;
+use yarn_sysfs_node::table::RefusalKind;
 use yarn_sysfs_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,9 +63,7 @@ impl From<NodeError> for ApiError {
             NodeError::Limit { .. } | NodeError::Share { .. } => {
                 (StatusCode::PAYLOAD_TOO_LARGE, codes::LIMIT_EXCEEDED)
             }
-            NodeError::InvalidMember(_) => (StatusCode::BAD_REQUEST, codes::INVALID_REQUEST),
-            NodeError::Taken(_) => (StatusCode::CONFLICT, codes::CONFLICT),
-            NodeError::StaleAddress(_) => (StatusCode::CONFLICT, codes::STALE_ADDRESS),
+            NodeError::Refused(ref refusal) => status_of(refusal.kind),
             NodeError::Store(_) | NodeError::NotDurable(_) => {
                 (StatusCode::INSUFFICIENT_STORAGE, codes::STORAGE_FAILED)
             }
@@ -75,6 +74,20 @@ impl From<NodeError> for ApiError {
             | NodeError::Lookup(_) => (StatusCode::SERVICE_UNAVAILABLE, codes::UNAVAILABLE),
         };
         Self::new(status, code, error)
+    }
+}
+
+fn status_of(kind: RefusalKind) -> (StatusCode, &'static str) {
+    match kind {
+        RefusalKind::Invalid => (StatusCode::BAD_REQUEST, codes::INVALID_REQUEST),
+        RefusalKind::InvalidDocument => (StatusCode::BAD_REQUEST, codes::INVALID_DOCUMENT),
+        RefusalKind::NotFound => (StatusCode::NOT_FOUND, codes::NOT_FOUND),
+        RefusalKind::Taken => (StatusCode::CONFLICT, codes::CONFLICT),
+        RefusalKind::StaleAddress => (StatusCode::CONFLICT, codes::STALE_ADDRESS),
+        RefusalKind::Limit => (StatusCode::PAYLOAD_TOO_LARGE, codes::LIMIT_EXCEEDED),
+        RefusalKind::Precondition => (StatusCode::PRECONDITION_FAILED, codes::PRECONDITION_FAILED),
+        RefusalKind::Storage => (StatusCode::INSUFFICIENT_STORAGE, codes::STORAGE_FAILED),
+        RefusalKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, codes::UNAVAILABLE),
     }
 }
 
@@ -102,8 +115,7 @@ impl From<MemberError> for ApiError {
             MemberError::Forbidden(_) => Self::forbidden(error),
             MemberError::NotFound(_) => Self::not_found(error),
             MemberError::TooMany(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, codes::LIMIT_EXCEEDED, error),
-            MemberError::Leader(RegistrarError::Taken(_)) => Self::conflict(error),
-            MemberError::Leader(_) | MemberError::Inspect(..) => Self::unavailable(error),
+            MemberError::OddReply | MemberError::Inspect(..) => Self::unavailable(error),
             MemberError::Node(error) => error.into(),
         }
     }

@@ -6,11 +6,12 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use utoipa_axum::routes;
-use yarn_sysfs_base::task::to_completion;
+
 use yarn_sysfs_client::wire::members::{Join, Readiness};
 use yarn_sysfs_client::{AppId, Member};
 
 use super::caller::Asking;
+use super::hangup::Hangup;
 use super::{ApiError, Body, Path, Routes};
 use crate::daemon::Daemon;
 
@@ -29,11 +30,14 @@ pub(super) fn routes() -> Routes {
 async fn join(
     State(daemon): State<Arc<Daemon>>,
     Asking(requester): Asking,
+    hangup: Hangup,
     Path(app): Path<AppId>,
     Body(wanted): Body<Join>,
 ) -> Result<Json<Member>, ApiError> {
     Ok(Json(
-        to_completion(async move { daemon.members.join(&requester, &app, wanted).await }).await?,
+        hangup
+            .cancels(daemon.members.join(&requester, &app, wanted))
+            .await?,
     ))
 }
 
@@ -50,12 +54,12 @@ async fn set_ready(
 ) -> Result<StatusCode, ApiError> {
     daemon
         .members
-        .set_ready(&requester, &app, &instance, readiness.ready)
+        .set_ready(&requester, &app, &instance, readiness)
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// End the membership of a process on this node
+/// End the membership of a process on this node, or drop a stopped member
 #[utoipa::path(
     delete, path = "/v1/apps/{app}/members/{instance}", params(("app" = String, Path), ("instance" = String, Path)),
     responses((status = NO_CONTENT))

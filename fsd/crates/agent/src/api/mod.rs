@@ -11,12 +11,13 @@ mod drain;
 mod error;
 mod extract;
 mod fairness;
+mod hangup;
 mod health;
 mod inside;
 mod listing;
 mod members;
 mod metrics;
-mod peers;
+
 mod route_table;
 mod server;
 mod status;
@@ -54,7 +55,6 @@ fn routes() -> Routes {
         .merge(containers::routes())
         .merge(aux_services::routes())
         .merge(drain::routes())
-        .merge(peers::routes())
         .merge(health::routes())
         .merge(metrics::routes())
         .merge(checks::routes())

@@ -22,6 +22,7 @@ use yarn_sysfs_base::quota::Shares;
 use yarn_sysfs_node::{Caller, NodeError};
 
 use super::ApiError;
+use super::hangup::SharedStream;
 use crate::handover::Handover;
 
 /// For a client to send a request's head, or to take a reply.
@@ -87,7 +88,8 @@ impl Server {
                         None => (&refusing, permit(&refused)),
                     };
                     if let Some(permit) = permit {
-                        let connection = server.serve(stream, Some(caller));
+                        let stream = SharedStream(stream.into());
+                        let connection = server.serve(stream.clone(), Some((caller, stream)));
                         tokio::spawn(async move {
                             connection.await;
                             drop(permit);
@@ -102,16 +104,21 @@ impl Server {
         }
     }
 
-    /// Serves one connection to its end. Without `caller`, a layer of the router must supply one.
-    pub fn serve<Io>(&self, io: Io, caller: Option<Caller>) -> impl Future<Output = ()> + use<Io>
+    /// Serves one connection to its end. Unless it is `local`, a layer of the router must name the caller.
+    pub fn serve<Io>(
+        &self,
+        io: Io,
+        local: Option<(Caller, SharedStream)>,
+    ) -> impl Future<Output = ()> + use<Io>
     where
         Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (router, mut stopping) = (self.router.clone(), self.handover.subscribe());
         let (report, mut activity) = watch::channel(Activity::New);
         let service = hyper::service::service_fn(move |mut request: Request<_>| {
-            if let Some(caller) = caller {
-                request.extensions_mut().insert(caller);
+            if let Some((caller, stream)) = &local {
+                request.extensions_mut().insert(*caller);
+                request.extensions_mut().insert(stream.clone());
             }
             let (router, report) = (router.clone(), report.clone());
             async move {

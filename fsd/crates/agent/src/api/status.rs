@@ -103,7 +103,7 @@ fn without_lists(daemon: &Daemon, caller: Caller) -> Status {
         containers: Vec::new(),
         aux_services: daemon.services.status(),
         yarn: daemon.yarn.status(daemon.drainer.placement()),
-        cluster: daemon.cluster.status(),
+        cluster: daemon.tables.status(),
         problems: [
             daemon.config.warnings.clone(),
             daemon.store.problems(),

@@ -10,7 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState};
 use yarn_sysfs_node::NodeEvent;
-use yarn_sysfs_store::StoreError;
+use yarn_sysfs_store::{Durability, StoreError};
 
 use super::router::EventRouter;
 use crate::event::{Container, Event};
@@ -53,8 +53,8 @@ impl EventFeed {
             self.router.table().mark_relayed(&id);
         }
         let write = match self.router.table().relayed(&id) {
-            Some(app) => self.host.store.put_eventually(KIND, id.as_str(), app),
-            None => self.host.store.remove_eventually(KIND, id.as_str()),
+            Some(app) => self.host.store.put(KIND, id.as_str(), app, Durability::Eventual),
+            None => self.host.store.remove(KIND, id.as_str()),
         };
         let (stored, ()) = tokio::join!(write.stored(), self.router.flush());
         stored

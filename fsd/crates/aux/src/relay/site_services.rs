@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use yarn_sysfs_store::{Extra, Store, StoreError};
+use yarn_sysfs_store::{Durability, Extra, Store, StoreError};
 
 use crate::manifest::{ServiceName, Spec};
 
@@ -51,7 +51,7 @@ impl SiteServices {
     }
 
     pub(super) async fn save(&self, store: &Store) {
-        if let Err(error) = store.put_eventually(KIND, KEY, self).stored().await {
+        if let Err(error) = store.put(KIND, KEY, self, Durability::Eventual).stored().await {
             tracing::warn!(%error, "the list of the NodeManager's own services is not stored yet");
         }
     }

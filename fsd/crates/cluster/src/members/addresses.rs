@@ -1,48 +1,52 @@
-//! Addresses that are ephemeral or set only if absent, and their removal.
+//! Setting and removing addresses.
 
 use yarn_sysfs_base::task::off_thread;
+use yarn_sysfs_client::wire::SetAddress;
 use yarn_sysfs_client::wire::members::AddressOptions;
 use yarn_sysfs_client::{Address, AddressName, AppId};
-use yarn_sysfs_node::{NodeError, Registration, StoredAddress};
+use yarn_sysfs_executor::Process;
+use yarn_sysfs_node::table::{Change, NewAddress, Outcome, Row};
 
 use super::error::MemberError;
 use super::joining::{Members, key_of};
 use super::requester::Requester;
 
 impl Members {
+    /// Returns the address as it was set, with its attempt and timestamp.
     pub async fn set_address(
         &self,
         requester: &Requester,
-        address: Address,
+        id: &AppId,
+        name: AddressName,
+        wanted: SetAddress,
         options: AddressOptions,
-    ) -> Result<(), MemberError> {
-        let (id, if_absent) = (address.app_id.clone(), options.if_absent == Some(true));
+    ) -> Result<Address, MemberError> {
+        self.app(requester, id)?;
         let owner = match options.ephemeral {
-            Some(true) => Some(self.register_owner(requester, &id, options.container).await?),
+            Some(true) => Some(self.owner(requester, id, options.container.as_deref()).await?),
             _ => None,
         };
-        let new = StoredAddress::new(address, owner);
-        let writer = requester.caller.writer();
-        let registrar = if if_absent {
-            self.registrar(&self.app(requester, &id)?).await?
-        } else {
-            None
+        let holder = owner.map(|process| self.holders.holder(process));
+        let new = NewAddress {
+            name,
+            host: wanted.host,
+            port: wanted.port,
+            attempt: wanted.attempt_id,
+            timestamp: wanted.timestamp,
+            if_absent: options.if_absent == Some(true),
+            owner: owner.map(|process| Row {
+                key: key_of(process).into(),
+                container: options.container,
+                holder: holder.clone(),
+                ..Row::default()
+            }),
         };
-        match registrar.as_ref().filter(|registrar| !registrar.is_leader()) {
-            Some(registrar) => {
-                registrar.set_if_absent(&new).await?;
-                // The leader has said that whatever this node still shows is gone.
-                self.change(requester, &id, |registry, _| {
-                    registry.remove_address(&new.address.name);
-                    registry.set_address(new, false).map(drop)
-                })
-                .await
-            }
-            None => Ok(self
-                .node
-                .set_owned_address(writer, new, if_absent)
-                .await
-                .map(drop)?),
+        match self
+            .change(requester, id, holder, Change::SetAddress(new.into()))
+            .await?
+        {
+            Outcome::Address(address) => Ok(*address),
+            _ => Err(MemberError::OddReply),
         }
     }
 
@@ -52,46 +56,25 @@ impl Members {
         id: &AppId,
         name: AddressName,
     ) -> Result<(), MemberError> {
-        let app = self.app(requester, id)?;
-        if app.registry.address(&name).is_none() {
-            return Err(MemberError::NotFound(format!(
-                "{id} has no address called {name}"
-            )));
-        }
-        let registrar = self.registrar(&app).await?;
-        if let Some(registrar) = &registrar {
-            registrar.remove_address(&name).await?;
-        }
-        let writer = requester.caller.writer();
-        let (_, write) = self
-            .node
-            .change_registry(writer, id, move |registry, _| Ok(registry.remove_address(&name)))
-            .await?;
-        match write {
-            Some(write) => Ok(write.stored().await.map_err(NodeError::NotDurable)?),
-            None => Ok(()),
-        }
+        self.app(requester, id)?;
+        self.change(requester, id, None, Change::RemoveAddress(name))
+            .await
+            .map(drop)
     }
 
-    /// Returns the key of a registration that lasts as long as the container, or else the caller.
-    async fn register_owner(
+    /// The process that an ephemeral address goes with: the container's first, or else the caller.
+    async fn owner(
         &self,
         requester: &Requester,
         id: &AppId,
-        container: Option<String>,
-    ) -> Result<String, MemberError> {
-        let process = match &container {
-            Some(container) => self.first_process(requester, id, container).await?,
+        container: Option<&str>,
+    ) -> Result<Process, MemberError> {
+        match container {
+            Some(container) => self.first_process(requester, id, container).await,
             None => {
                 let asking = requester.clone();
-                off_thread(move || asking.process(None, false)).await?
+                off_thread(move || asking.process(None, false)).await
             }
-        };
-        let new = Registration {
-            key: key_of(process),
-            container,
-            ..Registration::default()
-        };
-        Ok(self.register(requester, id, process, new, false).await?.key)
+        }
     }
 }

@@ -2,8 +2,6 @@
 
 use yarn_sysfs_node::NodeError;
 
-use crate::replication::RegistrarError;
-
 #[derive(Debug, thiserror::Error)]
 pub enum MemberError {
     #[error("{0}")]
@@ -18,8 +16,8 @@ pub enum MemberError {
     TooMany(usize),
     #[error("cannot inspect process {0}: {1}")]
     Inspect(u32, std::io::Error),
-    #[error(transparent)]
-    Leader(#[from] RegistrarError),
+    #[error("the leader's reply is to another kind of request")]
+    OddReply,
     #[error(transparent)]
     Node(#[from] NodeError),
 }

@@ -1,29 +1,29 @@
-//! Joining, readiness and leaving.
+//! Joining and leaving.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use yarn_sysfs_base::quota::Party;
 use yarn_sysfs_base::task::{Tasks, off_thread};
 use yarn_sysfs_client::wire::containers::ContainerState;
-use yarn_sysfs_client::wire::members::{Join, READY, UNREADY};
+use yarn_sysfs_client::wire::members::{Join, UnreadyCause};
 use yarn_sysfs_client::{AppId, Member};
 use yarn_sysfs_containers::Containers;
 use yarn_sysfs_executor::Process;
-use yarn_sysfs_node::{App, Listed, Node, NodeError, Registration, Registry, check_member};
+use yarn_sysfs_node::table::{Change, Holder, Outcome, Row, check_member};
+use yarn_sysfs_node::{App, Node, NodeError};
 
 use super::error::MemberError;
 use super::holders::Holders;
 use super::requester::{self, Requester};
-use crate::replication::{Cluster, Registrar};
+use crate::tables::Tables;
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Members {
-    pub(crate) node: Node,
+    pub(super) node: Node,
     containers: Containers,
-    cluster: Cluster,
-    pub(crate) holders: Arc<Holders>,
+    pub(super) tables: Tables,
+    pub(super) holders: Arc<Holders>,
     tree: PathBuf,
 }
 
@@ -32,15 +32,15 @@ impl Members {
     pub fn new(
         node: Node,
         containers: Containers,
-        cluster: Cluster,
+        tables: Tables,
         tree: PathBuf,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
-        let holders = Holders::new(node.clone(), tasks.clone())?.into();
+        let holders = Holders::new(node.clone(), tables.clone(), tasks.clone())?.into();
         Ok(Self {
             node,
             containers,
-            cluster,
+            tables,
             holders,
             tree,
         })
@@ -48,31 +48,24 @@ impl Members {
 
     /// Takes over an earlier daemon's members. Those that ended meanwhile leave.
     pub fn start(&self) {
-        for app in self.node.apps() {
-            for holder in app
-                .registry
-                .registrations
-                .iter()
-                .filter_map(|each| each.holder.clone())
-            {
-                // What was accepted is followed, even past a share.
-                let party = Party::of(app.owner.uid);
-                let share = self.holders.reserve(party, &app.id, &holder).unwrap_or(None);
-                self.holders.follow(app.id.clone(), holder, share);
-            }
-        }
+        self.holders.start();
     }
 
     pub async fn join(&self, requester: &Requester, id: &AppId, join: Join) -> Result<Member, MemberError> {
-        let app = self.app(requester, id)?;
-        let mut member = Member::default();
-        member.component = join.component.trim().into();
-        member.index = join.index;
-        member.hostname = join.hostname;
-        member.ip = join.ip;
-        member.state = if join.unready { UNREADY } else { READY }.into();
-        member.ports = join.ports;
-        check_member(&member)?;
+        self.app(requester, id)?;
+        // Under YARN the command gives the node's name by default.
+        let chose_name =
+            join.hostname.is_some() && join.hostname.as_deref() != self.tables.own_node().as_deref();
+        let chose_address = chose_name || join.ip.is_some();
+        let member = Member {
+            component: join.component.trim().into(),
+            index: join.index,
+            hostname: join.hostname,
+            ip: join.ip,
+            ports: join.ports,
+            ..Member::default()
+        };
+        check_member(&member).map_err(MemberError::Invalid)?;
 
         let asking = requester.clone();
         let process = off_thread(move || asking.process(join.pid, join.parent)).await?;
@@ -88,107 +81,55 @@ impl Members {
                 key_of(process)
             }
         };
-        let mut new = Registration {
-            key: format!("{name}/{}", member.component),
-            container: join.container,
-            member: Some(member),
-            ..Registration::default()
-        };
-        let registrar = self.registrar(&app).await?;
-        if let Some(registrar) = &registrar
-            && let Some(index) = registrar.reserve_index(&new).await?
-            && let Some(member) = &mut new.member
-        {
-            member.index = Some(index);
-        }
-        let is_reserved = registrar.as_ref().is_some_and(|registrar| !registrar.is_leader());
-        let joined = self.register(requester, id, process, new, is_reserved).await?;
-        Ok(joined.member.expect("it was registered as a member"))
-    }
-
-    pub async fn set_ready(
-        &self,
-        requester: &Requester,
-        id: &AppId,
-        instance: &str,
-        ready: bool,
-    ) -> Result<(), MemberError> {
-        let key = self.own_member(requester, id, instance).await?;
-        self.change(requester, id, move |registry, _| {
-            registry.set_ready(&key, ready);
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn leave(&self, requester: &Requester, id: &AppId, instance: &str) -> Result<(), MemberError> {
-        let key = self.own_member(requester, id, instance).await?;
-        self.change(requester, id, move |registry, _| {
-            registry
-                .registrations
-                .retain(|each| !each.is_local() || each.key != key);
-            Ok(())
-        })
-        .await
-    }
-
-    /// `is_reserved` if the leader has given the member its index.
-    pub(crate) async fn register(
-        &self,
-        requester: &Requester,
-        id: &AppId,
-        process: Process,
-        new: Registration,
-        is_reserved: bool,
-    ) -> Result<Registration, MemberError> {
         let holder = self.holders.holder(process);
-        let share = self.holders.reserve(requester.caller.party(), id, &holder)?;
-        let new = Registration {
+        let mut row = Row {
+            key: format!("{name}/{}", member.component).into(),
+            container: join.container,
             holder: Some(holder.clone()),
-            ..new
+            member: Some(member),
+            keep: join.keep,
+            chose_address,
+            ..Row::default()
         };
-        let register = move |registry: &mut Registry, listed: Listed<'_>| {
-            let Some(member) = new.member.clone() else {
-                return registry.register(new, &[]);
-            };
-            if is_reserved {
-                // This node may not have heard yet that the index's last holder has gone.
-                let has_it =
-                    |other: &Member| (&other.component, other.index) == (&member.component, member.index);
-                registry
-                    .registrations
-                    .retain(|each| each.is_local() || !each.member.as_ref().is_some_and(has_it));
-            }
-            registry.register(new, &listed(&member.component)?)
+        row.set_unready(UnreadyCause::Own, join.unready.then_some(""));
+        let change = Change::Join {
+            row: row.into(),
+            keep_readiness: join.keep_readiness,
         };
-        let outcome = self.change(requester, id, register).await;
-        // A change that timed out may still land.
-        if !matches!(&outcome, Err(MemberError::Node(error)) if !error.is_transient()) {
-            self.holders.follow(id.clone(), holder, share);
+        match self.change(requester, id, Some(holder), change).await? {
+            Outcome::Joined(member) => Ok(*member),
+            _ => Err(MemberError::OddReply),
         }
-        outcome
     }
 
-    pub(crate) async fn change<T: Send + 'static>(
+    /// Ends the membership of a process on this node, or drops a stopped member of any node.
+    pub async fn leave(&self, requester: &Requester, id: &AppId, instance: &str) -> Result<(), MemberError> {
+        let table = self.app(requester, id)?.table;
+        let change = match table.member(instance) {
+            Some((_, row)) if row.is_stopped() => Change::RemoveStopped(instance.into()),
+            _ => Change::Leave(self.own_member(requester, id, instance).await?.key.clone()),
+        };
+        self.change(requester, id, None, change).await.map(drop)
+    }
+
+    /// `holder` is the process that the change adds to the table, if it adds one.
+    pub(super) async fn change(
         &self,
         requester: &Requester,
         id: &AppId,
-        change: impl FnOnce(&mut Registry, Listed<'_>) -> Result<T, NodeError> + Send + 'static,
-    ) -> Result<T, MemberError> {
-        let (outcome, write) = self
-            .node
-            .change_registry(requester.caller.writer(), id, change)
-            .await?;
-        // No process outlives a power cut, and the store's spare copy outlives a crash. So a bad disk fails no job.
-        if let Some(write) = write
-            && let Err(error) = write.stored().await
-        {
-            tracing::warn!(app = %id, %error, "a change of members is not stored yet");
+        holder: Option<Holder>,
+        change: Change,
+    ) -> Result<Outcome, MemberError> {
+        let reserve = |holder| self.holders.reserve(requester.caller.party(), id, holder);
+        let share = holder.as_ref().map(reserve).transpose()?.flatten();
+        let outcome = self.tables.change(requester.caller.writer(), id, change).await?;
+        if let Some(holder) = holder {
+            self.holders.follow(id.clone(), holder, share);
         }
         Ok(outcome)
     }
 
-    pub(crate) fn app(&self, requester: &Requester, id: &AppId) -> Result<App, NodeError> {
+    pub(super) fn app(&self, requester: &Requester, id: &AppId) -> Result<App, NodeError> {
         let app = self
             .node
             .app(id)
@@ -200,16 +141,8 @@ impl Members {
         }
     }
 
-    /// `None` unless the application spans nodes.
-    pub(crate) async fn registrar(&self, app: &App) -> Result<Option<Registrar>, MemberError> {
-        match app.id.yarn().filter(|_| !app.is_unverified) {
-            Some(id) => Ok(self.cluster.registrar(id).await?),
-            None => Ok(None),
-        }
-    }
-
     /// The first process of one of the application's containers.
-    pub(crate) async fn first_process(
+    pub(super) async fn first_process(
         &self,
         requester: &Requester,
         app: &AppId,
@@ -229,24 +162,27 @@ impl Members {
         off_thread(move || requester::find(pid)).await
     }
 
-    /// Returns its key.
-    async fn own_member(
+    /// A live member on this node, that the requester may speak for.
+    pub(super) async fn own_member(
         &self,
         requester: &Requester,
         id: &AppId,
         instance: &str,
-    ) -> Result<String, MemberError> {
-        let registry = self.app(requester, id)?.registry;
+    ) -> Result<Arc<Row>, MemberError> {
+        let table = self.app(requester, id)?.table;
         let absent = || {
             MemberError::NotFound(format!(
                 "no member called {instance:.140?} has joined {id} on this node"
             ))
         };
-        let found = registry.local_member(instance).ok_or_else(absent)?;
+        let found = table
+            .member(instance)
+            .filter(|(id, row)| id.node == *table.here() && !row.is_stopped());
+        let (_, found) = found.ok_or_else(absent)?;
         if let Some(holder) = &found.holder {
             self.require_same_container(requester, holder.pid).await?;
         }
-        Ok(found.key.clone())
+        Ok(found.clone())
     }
 
     async fn require_same_container(&self, requester: &Requester, pid: u32) -> Result<(), MemberError> {
@@ -255,6 +191,6 @@ impl Members {
     }
 }
 
-pub(crate) fn key_of(Process { pid, started }: Process) -> String {
+pub(super) fn key_of(Process { pid, started }: Process) -> String {
     format!("process-{pid}-{started}")
 }

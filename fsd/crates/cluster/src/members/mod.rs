@@ -1,12 +1,12 @@
 //! Members and ephemeral addresses. Each lasts as long as one process, its *holder*.
 //!
-//! The node keeps the table, and on YARN the master's node gives out the indexes. This crate says who
-//! may register what, and takes a registration away when its holder ends.
+//! This module says who may ask for what, and reports when a holder ends. `tables` makes the changes.
 
 mod addresses;
 mod error;
 mod holders;
 mod joining;
+mod readiness;
 mod requester;
 
 pub use error::MemberError;

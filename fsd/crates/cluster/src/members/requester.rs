@@ -53,7 +53,7 @@ impl ViewMount {
 
 impl Requester {
     /// The process `pid`, or by default the caller, if the requester may speak for it. It blocks.
-    pub(crate) fn process(&self, pid: Option<u32>, is_parent: bool) -> Result<Process, MemberError> {
+    pub(super) fn process(&self, pid: Option<u32>, is_parent: bool) -> Result<Process, MemberError> {
         let no_pid = || MemberError::Forbidden("a member must join on the daemon's socket".into());
         let own = self.caller.pid.ok_or_else(no_pid)?;
         if self.view.is_some() && pid.is_some() {
@@ -82,7 +82,7 @@ impl Requester {
     }
 
     /// On the containers' socket, `pid` must be in the requester's own container. It blocks.
-    pub(crate) fn require_same_container(&self, pid: u32, tree: &Path) -> Result<(), MemberError> {
+    pub(super) fn require_same_container(&self, pid: u32, tree: &Path) -> Result<(), MemberError> {
         if self.view.is_none()
             || ViewMount::of(pid, tree).map_err(|error| MemberError::Inspect(pid, error))? == self.view
         {
@@ -92,7 +92,7 @@ impl Requester {
     }
 }
 
-pub(crate) fn find(pid: u32) -> Result<Process, MemberError> {
+pub(super) fn find(pid: u32) -> Result<Process, MemberError> {
     let found = Process::look_up(pid).map_err(|error| MemberError::Inspect(pid, error))?;
     found.ok_or_else(|| MemberError::Invalid(format!("pid: there is no process {pid}")))
 }

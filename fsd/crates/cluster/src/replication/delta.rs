@@ -1,4 +1,4 @@
-//! The difference between two versions of some bytes: zstd, with the older one as its prefix. Both functions block.
+//! The difference between two versions of some bytes: zstd, with the older one as its prefix. It blocks.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use zstd_safe::{CCtx, CParameter, DCtx, ErrorCode};
@@ -32,12 +32,16 @@ pub(super) fn make(base: &[u8], target: &[u8]) -> Result<Vec<u8>> {
     Ok(delta)
 }
 
-/// It never takes more than `limit` bytes. A wrong `base` gives wrong bytes, so check their digest.
-pub(super) fn apply(base: &[u8], delta: &[u8], limit: usize) -> Result<Vec<u8>> {
-    let size = zstd_safe::get_frame_content_size(delta)
+pub(super) fn unpacked_size(delta: &[u8]) -> Result<u64> {
+    zstd_safe::get_frame_content_size(delta)
         .ok()
         .flatten()
-        .context("it is not a delta")?;
+        .context("it is not a delta")
+}
+
+/// It never takes more than `limit` bytes. A wrong `base` gives wrong bytes, so check their digest.
+pub(super) fn apply(base: &[u8], delta: &[u8], limit: usize) -> Result<Vec<u8>> {
+    let size = unpacked_size(delta)?;
     ensure!(
         size <= limit as u64,
         "it unpacks to {size} bytes, and the limit is {limit}"

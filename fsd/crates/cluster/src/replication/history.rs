@@ -1,4 +1,4 @@
-//! The last few versions of what a leader has sent, and the deltas between them.
+//! The last few versions of the documents that a leader has sent, and the deltas between them.
 //!
 //! It is only a cache. A follower whose version has left it gets the whole.
 
@@ -12,13 +12,19 @@ use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::ApplicationId;
 
 use super::delta;
-use super::protocol::Delta;
 
 const VERSIONS_PER_APPLICATION: usize = 8;
-/// A frozen follower's socket takes this much, so its reply holds no memory that others wait for.
+/// Instead of a larger one the document itself is sent, which is in memory already.
 const MAX_DELTA_BYTES: usize = 96 << 10;
 
-/// `None` inside if it is too large to send with the news.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Delta {
+    /// The version that it was made against. Without one, it holds the whole.
+    pub base: Option<String>,
+    pub zstd: Bytes,
+}
+
+/// `None` inside if it is too large to keep.
 type SharedDelta = Arc<OnceCell<Option<Delta>>>;
 
 pub(super) struct History {
@@ -112,7 +118,10 @@ impl History {
             let made = off_thread(move || delta::make(&base_bytes.unwrap_or_default(), &bytes)).await;
             made.ok()
                 .filter(|delta| delta.len() <= MAX_DELTA_BYTES)
-                .map(|delta| Delta::new(base, &delta))
+                .map(|delta| Delta {
+                    base,
+                    zstd: delta.into(),
+                })
         };
         shared.get_or_init(make).await.clone()
     }

@@ -1,33 +1,15 @@
-//! Publish once, reach every node: daemons follow the one on each ApplicationMaster's node.
+//! Runs each application's replica: its timers, its store, its document, and what it asks of YARN.
 //!
-//! A follower holds one waiting request per peer, for all of that peer's applications. The answer
-//! is the present state, so it never matters how much was missed. It travels as a `delta` from a
-//! state that the follower names, if the leader still has that in its `history`.
-//!
-//! `replica` is this module's state for one application. `sync` keeps it in step with YARN and the
-//! node, and `jobs` runs what it calls for.
+//! `apps` has one `task` for each application that spans nodes, and passes events on to it.
 
-mod cluster;
+mod apps;
+mod census;
+mod contact;
 mod context;
 mod delta;
-mod documents;
-mod follower;
+mod document;
 mod history;
-mod jobs;
-mod leader;
-mod news_reader;
-mod notify_peers;
-mod peers;
-pub mod protocol;
-mod replica;
-mod replies;
-mod report_queue;
-mod reports;
-mod sharing;
-mod stamp_store;
-mod stamps;
-mod sync;
+mod task;
 
-pub use cluster::{Cluster, Config};
-pub use leader::{Leader, LeaderError};
-pub use reports::{AcceptError, Registrar, RegistrarError};
+pub use apps::Replication;
+pub use task::{Call, Patience, Wanted};

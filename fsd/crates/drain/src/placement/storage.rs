@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use yarn_sysfs_store::{Store, StoreError};
+use yarn_sysfs_store::{Durability, Store, StoreError};
 
 const KIND: &str = "yarn";
 pub(super) const CAPACITY: &str = "capacity";
@@ -15,8 +15,8 @@ pub(super) fn load<T: DeserializeOwned>(store: &Store, key: &str) -> Result<Opti
 /// The store keeps a record that the disk does not take, also across restarts of the daemon.
 pub(super) async fn save(store: &Store, key: &str, record: Option<&impl Serialize>) {
     let write = match record {
-        Some(record) => store.put_eventually(KIND, key, record),
-        None => store.remove_eventually(KIND, key),
+        Some(record) => store.put(KIND, key, record, Durability::Eventual),
+        None => store.remove(KIND, key),
     };
     if let Err(error) = write.stored().await {
         tracing::warn!(%error, "the node's {key} is not on disk yet; the drain goes on");

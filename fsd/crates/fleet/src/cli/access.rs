@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use yarn_sysfs_hadoop::client::{ClientSettings, HadoopClient};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::resource_manager::ResourceManager;
+use yarn_sysfs_net::http::SiteTrust;
 use yarn_sysfs_net::tls::TlsConfig;
 
 use crate::{Credential, Daemons, Fleet, Selection};
@@ -30,10 +31,10 @@ pub struct Args {
     /// The port that the daemons listen on [default: the config's, or 8051]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
-    /// The daemons use TLS
+    /// The daemons have certificates of the site's, from the system's trust store
     #[arg(long)]
     tls: bool,
-    /// PEM certificates that the daemons' are checked against; it implies --tls
+    /// PEM certificates that those of the site's are checked against
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Only these nodes
@@ -83,12 +84,16 @@ impl Args {
             })?)?,
         };
         let port = self.port.or(defaults.port);
-        let tls = self.tls || self.ca_file.is_some() || defaults.tls.is_some();
-        let ca_file = self.ca_file.or_else(|| defaults.tls.as_ref()?.ca_file.clone());
+        let has_site_tls = self.tls || defaults.tls.is_some();
+        let site_trust = match self.ca_file.or_else(|| defaults.tls?.ca_file) {
+            Some(ca_file) => SiteTrust::CaFile(ca_file),
+            None if has_site_tls => SiteTrust::System,
+            None => SiteTrust::None,
+        };
         let trimmed = |names: Vec<String>| names.iter().map(|name| name.trim().to_owned()).collect();
         let fleet = Fleet {
             resource_manager: ResourceManager::new(hadoop.clone(), site.resource_manager_urls()?),
-            daemons: Daemons::new(port.unwrap_or(USUAL_PORT), tls, ca_file.as_deref(), credential)?,
+            daemons: Daemons::new(port.unwrap_or(USUAL_PORT), &site_trust, credential)?,
             selection: Selection {
                 only: trimmed(self.only),
                 skipped: trimmed(self.skip),

@@ -8,7 +8,8 @@ use yarn_sysfs_client::Address;
 use yarn_sysfs_store::Operation;
 
 use super::rig::{ALICE, BOB, Latch, Rig, id, until};
-use crate::{ContainerFiles, Drain, Limits, NodeError, Views, Writer};
+use crate::table::{Change, Outcome};
+use crate::{ContainerFiles, Drain, Limits, Node, NodeError, Views, Writer};
 
 const OLD: &str = r#"{"v":1}"#;
 const NEW: &str = r#"{"v":2}"#;
@@ -66,16 +67,22 @@ async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
     );
 }
 
-fn address() -> Address {
-    let (name, host) = ("am".parse().unwrap(), "h".into());
-    Address {
-        name,
+async fn set_address(node: &Node) -> Result<Option<Outcome>, NodeError> {
+    let address = Address {
+        name: "am".parse().unwrap(),
         app_id: id("shop"),
         attempt_id: 0,
-        host,
+        host: "h".into(),
         port: 1,
         timestamp: 1,
-    }
+    };
+    node.change_table(
+        Writer::Admin,
+        &id("shop"),
+        Change::MasterAddress(address.into()),
+        || true,
+    )
+    .await
 }
 
 #[tokio::test]
@@ -83,10 +90,10 @@ async fn an_address_whose_sync_failed_is_not_acknowledged_the_second_time() {
     let rig = with_a_document().await;
     fail(&rig, &[Operation::Sync]);
     for _ in 0..2 {
-        assert!(rig.node.set_address(Writer::Admin, address()).await.is_err());
+        assert!(set_address(&rig.node).await.is_err());
     }
     fail(&rig, &[]);
-    rig.node.set_address(Writer::Admin, address()).await.unwrap();
+    set_address(&rig.node).await.unwrap();
     assert_eq!(rig.store.unsaved(), 0);
 }
 
@@ -99,7 +106,7 @@ async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
         Ok(())
     });
     let node = rig.node.clone();
-    tokio::spawn(async move { node.set_address(Writer::Admin, address()).await });
+    tokio::spawn(async move { set_address(&node).await });
     until(|| latch.arrivals() == 1).await;
     assert_eq!(rig.read("shop", "addresses/am").unwrap(), "h:1\n");
     assert_eq!(

@@ -1,0 +1,175 @@
+//! One message on a connection: two lengths, JSON, and the bytes of a document if it has one.
+//!
+//! Unknown fields are ignored, so neighbouring releases can mix.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+use yarn_sysfs_base::task::off_thread;
+use yarn_sysfs_client::ApplicationId;
+
+use crate::replica::{Answer, Message};
+
+/// Several times a table at its default limits.
+const MAX_ENVELOPE_BYTES: u32 = 256 << 20;
+/// JSON that is longer is made and read beside the runtime's thread.
+const SMALL_BYTES: usize = 64 << 10;
+/// A peer that takes nothing for this long is given up, so that it holds no memory here.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub app: ApplicationId,
+    pub message: Message,
+    /// From a node that may be sent the document.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holds: Option<Holding>,
+    /// Describes the frame's body, if that is the application's document.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub document: Option<DocumentHead>,
+    /// From a leader: whether the master is running on its node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_hosted: bool,
+    /// From a leader: whether nothing has been published.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_document: bool,
+}
+
+/// The digests of a node's documents.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    /// The one that it need not be sent.
+    pub known: Option<String>,
+    /// The one that it can apply a delta to.
+    pub base: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DocumentHead {
+    pub digest: String,
+    /// Whether the body is a zstd frame, and not the document itself.
+    pub is_delta: bool,
+    /// The digest of the frame's prefix, if it has one.
+    pub base: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub envelope: Envelope,
+    /// `None` if it was past this node's limit, and was skipped.
+    pub body: Option<Bytes>,
+}
+
+impl Frame {
+    pub fn new(app: ApplicationId, message: Message) -> Self {
+        let envelope = Envelope {
+            app,
+            message,
+            holds: None,
+            document: None,
+            is_hosted: false,
+            lacks_document: false,
+        };
+        Self {
+            envelope,
+            body: Some(Bytes::new()),
+        }
+    }
+
+    pub(super) async fn write(self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        let Self { envelope, body } = self;
+        let is_large = matches!(
+            envelope.message,
+            Message::Snapshot(_)
+                | Message::Promise {
+                    answer: Answer { copy: Some(_), .. },
+                    ..
+                }
+        );
+        let encode = move || serde_json::to_vec(&envelope);
+        let json = if is_large {
+            off_thread(encode).await
+        } else {
+            encode()
+        }?;
+        write_parts(to, &json, &body.unwrap_or_default()).await
+    }
+
+    /// The inner error is for a frame that this node cannot use. The next one can still be read.
+    pub(super) async fn read(
+        from: &mut (impl AsyncRead + Unpin),
+        max_body_bytes: u64,
+    ) -> io::Result<Result<Self, String>> {
+        let (json, body) = read_parts(from, MAX_ENVELOPE_BYTES, max_body_bytes).await?;
+        let is_large = json.len() > SMALL_BYTES;
+        let parse = move || parse_envelope(&json);
+        let envelope = if is_large {
+            off_thread(parse).await
+        } else {
+            parse()
+        };
+        Ok(envelope.map(|envelope| Self { envelope, body }))
+    }
+}
+
+fn parse_envelope(json: &[u8]) -> Result<Envelope, String> {
+    let envelope: Envelope = parse(json)?;
+    envelope.message.check(&envelope.app.into())?;
+    Ok(envelope)
+}
+
+/// The error quotes nothing.
+pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(json).map_err(|error| format!("it is unreadable at byte {}", error.column()))
+}
+
+pub(super) async fn write_parts(
+    to: &mut (impl AsyncWrite + Unpin),
+    json: &[u8],
+    body: &[u8],
+) -> io::Result<()> {
+    let length = |part: &[u8]| {
+        u32::try_from(part.len())
+            .map(u32::to_be_bytes)
+            .map_err(io::Error::other)
+    };
+    let head = [&length(json)?, &length(body)?, json].concat();
+    for chunk in head.chunks(SMALL_BYTES).chain(body.chunks(SMALL_BYTES)) {
+        timeout(WRITE_TIMEOUT, to.write_all(chunk)).await??;
+    }
+    timeout(WRITE_TIMEOUT, to.flush()).await?
+}
+
+pub(super) async fn read_parts(
+    from: &mut (impl AsyncRead + Unpin),
+    max_json_bytes: u32,
+    max_body_bytes: u64,
+) -> io::Result<(Vec<u8>, Option<Bytes>)> {
+    let (json_bytes, body_bytes) = (from.read_u32().await?, u64::from(from.read_u32().await?));
+    if json_bytes > max_json_bytes {
+        return Err(io::Error::other(format!(
+            "it sent a message of {json_bytes} bytes"
+        )));
+    }
+    let mut json = vec![0; json_bytes as usize];
+    from.read_exact(&mut json).await?;
+    if body_bytes > max_body_bytes {
+        tokio::io::copy(&mut from.take(body_bytes), &mut tokio::io::sink()).await?;
+        return Ok((json, None));
+    }
+    let mut body = vec![0; body_bytes as usize];
+    from.read_exact(&mut body).await?;
+    Ok((json, Some(body.into())))
+}
+
+/// For the fuzzer: reads an envelope, and gives its message to a replica in each role.
+pub fn fuzz_frame(json: &[u8]) {
+    if let Ok(envelope) = parse_envelope(json) {
+        crate::replica::exercise(&envelope.app.into(), &envelope.message);
+    }
+}
