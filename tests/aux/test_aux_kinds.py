@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import rigs
+from rigs import spark
 from rigs.aux_services import ask, free_port, of_class
 from rigs.cluster import layout
 from trial_cluster import jars
@@ -80,17 +81,21 @@ def test_shuffle_handler_names_a_port_in_use_and_recovers(java_node):
     socket.create_connection(("127.0.0.1", port)).close()
 
 
-def test_the_manuals_shuffle_entry_is_restarted_when_it_hangs(java_node):
+@pytest.mark.parametrize("name", ["mapreduce_shuffle", pytest.param("spark_shuffle", marks=pytest.mark.long)])
+def test_the_manuals_shuffle_entry_is_restarted_when_it_hangs(java_node, name):
     blocks = re.findall(r"```json\n(.*?)```", (rigs.ROOT / "docs/aux-services.md").read_text(), re.S)
-    entry = json.loads(next(block for block in blocks if SHUFFLE in block))["services"][0]
-    entry["liveness_check"]["properties"] |= {"interval": "100ms", "timeout": "2s", "failures": 2}
+    entries = json.loads(next(block for block in blocks if SHUFFLE in block))["services"]
+    (entry,) = (entry for entry in entries if entry["name"] == name)
+    entry["liveness_check"]["properties"] |= {"interval": "100ms", "failures": 1}
+    for file in entry["configuration"].get("files", []):
+        java_node.manifest.with_name(file["src_file"]).write_bytes(spark.archive())
     java_node.write(entry)
-    pid = java_node.wait("mapreduce_shuffle", restarts=0)["pid"]
+    pid = java_node.wait(name, restarts=0)["pid"]
     os.kill(pid, signal.SIGSTOP)
-    java_node.wait("mapreduce_shuffle", "failed", error="liveness_check: no answer in 2s")
+    java_node.wait(name, "failed", error="liveness_check: no answer in 5s")
     os.kill(pid, signal.SIGKILL)
-    java_node.wait("mapreduce_shuffle", restarts=1)
-    assert "Exception" not in (java_node.services_dir / "mapreduce_shuffle/service.log").read_text()
+    java_node.wait(name, restarts=1)
+    assert "Exception" not in (java_node.services_dir / name / "service.log").read_text()
 
 
 def test_a_java_service_gets_hadoops_native_library_and_the_node_managers_directories(

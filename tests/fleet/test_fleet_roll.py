@@ -215,6 +215,16 @@ def test_a_crash_on_a_node_that_was_done_halts_the_roll_though_it_is_healthy_aga
         assert re.search(f"{a.host}: .* has yet to stay so for [1-9]", said)
 
 
+def test_a_node_that_keeps_crashing_after_the_command_halts_the_roll_there(fleet):
+    first, _ = fleet.add(), fleet.add()
+    command = fleet.command("roll", "--settle", "1m", "--timeout", "10m", *noting(fleet))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as roll:
+        assert any("it is up" in line for line in roll.stdout)
+        wait_until(lambda: first.daemon.kill("agent") or roll.poll(), 60, pause=0.3)
+        assert f"{first.host}: it keeps failing: its daemon's agent has crashed" in roll.stderr.read()
+    assert (roll.returncode, ran(fleet)) == (1, [first.host])
+
+
 @pytest.mark.parametrize("when", ["during the roll", "during a halt", "after the roll"])
 def test_a_drain_for_repair_outlasts_a_roll_that_once_drained_the_node(fleet, when):
     _, node = fleet.add(), fleet.add()

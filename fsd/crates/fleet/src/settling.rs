@@ -28,6 +28,11 @@ impl Settling {
     }
 }
 
+/// How long a node must stay up after a failure that took this long to come. With less, it could pass between two crashes.
+pub(crate) fn time_to_outlast(time_to_fail: Duration) -> Duration {
+    Duration::from_secs(2 * (time_to_fail.as_secs() + 1))
+}
+
 fn processes(summary: &NodeSummary) -> Vec<Option<u64>> {
     let daemon = summary
         .status

@@ -9,7 +9,7 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 use super::health::{self, Baseline};
 use super::steps::{SURVEY, Steps};
 use crate::nodes::Node;
-use crate::settling::crash_between;
+use crate::settling::{crash_between, time_to_outlast};
 use crate::survey::Answer;
 
 pub(super) struct DoneNode {
@@ -61,10 +61,10 @@ impl DoneNode {
         }
     }
 
-    /// What the next run holds it to. It must outlast its failure, or it would pass between two crashes.
+    /// What the next run holds it to.
     fn baseline(&self, settle: Duration) -> Option<Baseline> {
         let mut baseline = Baseline::of(self.healthy.as_ref()?);
-        baseline.settle_ms = 2000 * ((self.since.elapsed() + settle).as_secs() + 1);
+        baseline.settle_ms = time_to_outlast(self.since.elapsed() + settle).as_millis() as u64;
         Some(baseline)
     }
 }

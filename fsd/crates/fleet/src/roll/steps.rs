@@ -17,7 +17,7 @@ use super::journal::{Journal, State};
 use super::options::{DrainOptions, Options};
 use crate::daemons::AskError;
 use crate::nodes::{Fleet, Node};
-use crate::settling::Settling;
+use crate::settling::{Settling, crash_between, time_to_outlast};
 use crate::survey::Pace;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -26,6 +26,8 @@ pub(super) const SURVEY: Pace = Pace {
     at_once: 256,
     timeout: ANSWER_TIMEOUT,
 };
+/// After the command. One that does not wait may still restart the daemon and the NodeManager.
+const MOST_RESTARTS: u32 = 2;
 /// The nodes of a batch share the ResourceManager's list for this long.
 const LIST_LIFE: Duration = Duration::from_secs(1);
 
@@ -139,35 +141,51 @@ impl Steps<'_> {
     }
 
     async fn wait_until_healthy(&self, host: &str, before: &Baseline) -> Result<NodeSummary> {
-        let after_failure = Duration::from_millis(before.settle_ms).min(self.options.timeout / 2);
-        let settle = self.options.settle.max(after_failure);
+        let began = Instant::now();
+        let mut after_failure = Duration::from_millis(before.settle_ms);
+        let mut restarts = 0;
         let mut settling = Settling::default();
         let mut last = NodeSummary::default();
-        self.poll(host, "healthy", async || {
-            let mut so_far = std::mem::take(&mut settling);
-            let looked = async {
-                anyhow::Ok((
-                    answer(self.fleet.daemons.summary(host)).await?,
-                    self.listed().await?,
-                ))
+        let probe = async || {
+            let (now, fault) = match self.examine(host, before).await {
+                Ok(examined) => examined,
+                Err(error) => {
+                    settling.interrupt();
+                    return Ok(Some(format!("{error:#}")));
+                }
             };
-            let (summary, listed) = match looked.await {
-                Ok(looked) => looked,
-                Err(error) => return Ok(Some(format!("{error:#}"))),
-            };
-            last = summary;
-            if let Some(fault) = health::fault(&last, &listed, before) {
-                return Ok(Some(fault));
+            if let Some(crash) = crash_between(&last, &now) {
+                restarts += 1;
+                ensure!(restarts <= MOST_RESTARTS, "it keeps failing: {crash}");
+                after_failure = after_failure.max(time_to_outlast(began.elapsed()));
             }
-            so_far.continue_with(&last);
-            settling = so_far;
+            last = now;
+            if fault.is_some() {
+                settling.interrupt();
+                return Ok(fault);
+            }
+            settling.continue_with(&last);
+            let settle = after_failure
+                .min(self.options.timeout / 2)
+                .max(self.options.settle);
             let first = settling.settled(settle);
-            let is_over = first.is_some_and(|first| health::has_heard_node_manager_since(first, &last));
+            if first.is_some_and(|first| health::has_heard_node_manager_since(first, &last)) {
+                return Ok(None);
+            }
             let settle = humantime::format_duration(settle);
-            Ok((!is_over).then(|| format!("it is up, and has yet to stay so for {settle} with no restart")))
-        })
-        .await?;
+            Ok(Some(format!(
+                "it is up, and has yet to stay so for {settle} with no restart"
+            )))
+        };
+        self.poll(host, "healthy", probe).await?;
         Ok(last)
+    }
+
+    /// The node as it is now, and why it is not healthy.
+    async fn examine(&self, host: &str, before: &Baseline) -> Result<(NodeSummary, Option<String>)> {
+        let now = answer(self.fleet.daemons.summary(host)).await?;
+        let fault = health::fault(&now, &self.listed().await?, before);
+        Ok((now, fault))
     }
 
     async fn undrain_if_ours(&self, host: &str) -> Result<()> {
