@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::members::UnreadyMember;
 use crate::{AppId, ByteSize};
 
 /// What a container may use. A missing field sets no limit, or in an update changes nothing.
@@ -171,6 +172,9 @@ pub struct ContainerInfo {
     pub effective: BTreeMap<String, Value>,
     /// Now, or when it ended.
     pub usage: Option<Usage>,
+    /// Its members that are not listed as ready, and why. Only the reply for one container has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unready_members: Vec<UnreadyMember>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -256,4 +260,11 @@ pub struct StopContainer {
 pub struct SignalContainer {
     /// The number of the signal for the first process.
     pub signal: i32,
+}
+
+/// What a container's `/etc/hosts` holds beside the members of its application.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct OwnHosts {
+    pub text: String,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use yarn_sysfs_base::dirs::Dirs;
-use yarn_sysfs_base::table::{cell, table};
+use yarn_sysfs_base::table::{cell, plain, table};
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerList, ContainerState, Limits};
 use yarn_sysfs_client::{ByteSize, Method};
 use yarn_sysfs_containers::check_id;
@@ -163,6 +163,9 @@ fn listing(containers: &[ContainerInfo]) -> String {
 
 fn details(info: &ContainerInfo) -> String {
     let mut text = listing(std::slice::from_ref(info));
+    for member in &info.unready_members {
+        text += &format!("\n{} is not ready: {}\n", member.instance, plain(&member.reason));
+    }
     for (title, figures) in [
         ("Limits", serde_json::json!(info.effective)),
         ("Usage", serde_json::json!(info.usage)),

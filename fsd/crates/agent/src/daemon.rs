@@ -96,6 +96,11 @@ impl Daemon {
             dirs.mount(),
             tasks,
         )?;
+        let stopping = members.clone();
+        containers.before_stop(move |app, container| {
+            let members = stopping.clone();
+            async move { members.mark_stopping(&app, &container).await }
+        });
         let drainer = Drainer::new(node.clone(), containers.clone(), &yarn)?;
         Ok(Arc::new(Self {
             config,

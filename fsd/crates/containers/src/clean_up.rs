@@ -205,6 +205,7 @@ impl Containers {
         let mut ended = self.record(record.id()).unwrap_or_else(|| record.clone());
         ended.ended_at = Some(now_ms());
         ended.phase = Phase::CleanedUp;
+        ended.own_hosts = None;
         self.save_record_eventually(&ended).await;
         self.change(record.id(), record.process, |now| *now = ended.clone());
         ended

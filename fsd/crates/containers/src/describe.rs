@@ -81,6 +81,7 @@ pub(crate) async fn describe(
         uid: user.uid,
         launcher: caller.uid,
         app_owner: None,
+        own_hosts: None,
         started_at: now_ms(),
         ended_at: None,
         exit_code: None,

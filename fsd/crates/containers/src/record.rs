@@ -1,8 +1,10 @@
 //! What is stored about a container.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use yarn_sysfs_base::json;
 use yarn_sysfs_client::AppId;
@@ -54,6 +56,9 @@ pub(crate) struct ContainerRecord {
     /// Who may see it too. Under Hadoop's setuid launcher, only this is the job's user.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_owner: Option<u32>,
+    /// What its `/etc/hosts` holds beside the members, if it has asked for those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_hosts: Option<Arc<str>>,
     pub started_at: u64,
     /// Set once nothing of it is left on the host.
     pub ended_at: Option<u64>,
@@ -175,6 +180,7 @@ impl ContainerRecord {
             limits: self.allocation.limits.clone(),
             effective: self.allocation.effective.clone(),
             usage: self.last_usage.clone(),
+            unready_members: Vec::new(),
         }
     }
 
@@ -196,6 +202,10 @@ impl ContainerRecord {
         ContainerFiles {
             limits: json(&self.allocation.effective),
             usage_recipe,
+            own_hosts: self
+                .own_hosts
+                .clone()
+                .map(|text| Bytes::from_owner(Arc::<[u8]>::from(text))),
         }
     }
 }

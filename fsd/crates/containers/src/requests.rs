@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use yarn_sysfs_base::task::off_thread;
-use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerKind, ExitReport, Limits};
+use yarn_sysfs_client::{AppId, ByteSize};
 use yarn_sysfs_executor::Process;
 use yarn_sysfs_node::Caller;
 
 use crate::containers::Containers;
 use crate::error::ContainerError;
 use crate::record::{ContainerRecord, Phase};
+
+const HOSTS_BYTES_PER_USER: usize = 16 << 20;
 
 type Outcome = Result<ContainerInfo, ContainerError>;
 
@@ -56,6 +58,50 @@ impl Containers {
         self.find_stoppable(caller, id)?;
         self.stop(id, grace.unwrap_or(self.stop_grace())).await?;
         self.get_as(caller, id).await
+    }
+
+    /// Gives the container an `etc-hosts` of its own, which has `text` and then the members.
+    pub async fn set_hosts_as(
+        &self,
+        caller: Caller,
+        id: &str,
+        mut text: String,
+    ) -> Result<(), ContainerError> {
+        let record = self.find_launched(caller, id)?;
+        let Some(app) = &record.app else {
+            return Err(ContainerError::Conflict(format!(
+                "container {id} has no application"
+            )));
+        };
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        let container_lock = self.0.locks.acquire(id.into()).await;
+        if !caller.is_admin && self.hosts_bytes_beside(&record) + text.len() > HOSTS_BYTES_PER_USER {
+            return Err(ContainerError::Forbidden(format!(
+                "the hosts files of a user's containers may hold {} in all",
+                ByteSize(HOSTS_BYTES_PER_USER as u64)
+            )));
+        }
+        self.change(id, record.process, |now| {
+            now.own_hosts = now.is_running().then(|| text.into())
+        });
+        self.save_eventually(id).await;
+        drop(container_lock);
+        // The caller mounts the file next, so a view that lags is an error here.
+        Ok(self.0.host.node.set_containers(app, self.files(app)).await?)
+    }
+
+    /// Of the other containers of its launcher.
+    fn hosts_bytes_beside(&self, record: &ContainerRecord) -> usize {
+        let records = self.records();
+        let others = records
+            .values()
+            .filter(|other| other.launcher == record.launcher && other.id() != record.id());
+        others
+            .filter_map(|other| other.own_hosts.as_deref())
+            .map(str::len)
+            .sum()
     }
 
     /// For a caller who will send the TERM itself.

@@ -3,4 +3,5 @@
 pub mod document_file;
 pub mod limit_flags;
 pub mod oci;
+mod original_hosts;
 pub mod run;

@@ -84,6 +84,8 @@ pub struct ContainerFiles {
     pub limits: Bytes,
     /// What the filesystem server needs to make `usage.json`.
     pub usage_recipe: Bytes,
+    /// The whole lines that its own `etc-hosts` has before the members, if it has that file.
+    pub own_hosts: Option<Bytes>,
 }
 
 /// Sent once a change is in effect. A receiver that lags should read everything again.

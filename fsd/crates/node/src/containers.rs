@@ -32,6 +32,7 @@ impl Node {
         self.context.with_entry(id, |entry| {
             entry.containers = containers;
             entry.containers_are_dirty = true;
+            entry.is_dirty |= entry.needs_hosts() && entry.hosts.is_none();
         })
     }
 }

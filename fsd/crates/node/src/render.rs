@@ -156,12 +156,22 @@ pub fn sync(stale_since: Option<u64>) -> Entries {
     one("sync.json", Patch::File(json(&state)))
 }
 
-pub fn containers(containers: &BTreeMap<String, ContainerFiles>, identities: &Identities) -> Entries {
+pub fn containers(
+    containers: &BTreeMap<String, ContainerFiles>,
+    identities: &Identities,
+    hosts: &[u8],
+) -> Entries {
     let container = |(id, files): (&String, &ContainerFiles)| {
         let mut entries = vec![
             ("limits.json".into(), Patch::File(files.limits.clone())),
             ("usage.json".into(), Patch::Sampled(files.usage_recipe.clone())),
         ];
+        if let Some(own) = &files.own_hosts {
+            entries.push((
+                "etc-hosts".into(),
+                Patch::InPlace([&own[..], hosts].concat().into()),
+            ));
+        }
         let words = identities
             .get(id)
             .into_iter()

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_store::{DocumentHeader, Store, StoreError};
 
@@ -40,12 +41,20 @@ pub struct Entry {
     pub content: Content,
     pub containers: BTreeMap<String, ContainerFiles>,
     pub identities: Arc<Identities>,
+    /// The view's `hosts`. It is kept only for containers that have an `etc-hosts` of their own.
+    pub hosts: Option<Bytes>,
     pub view_lock: ViewLock,
     /// Any file of the view may differ, so the next change renders all of it.
     pub is_dirty: bool,
     pub containers_are_dirty: bool,
     /// The generation of the node's files that the view has.
     pub generation: u64,
+}
+
+impl Entry {
+    pub fn needs_hosts(&self) -> bool {
+        self.containers.values().any(|files| files.own_hosts.is_some())
+    }
 }
 
 /// The part of an application that is stored, and counted.
@@ -158,6 +167,7 @@ impl State {
         } else {
             let id = content.record.id.clone();
             let entry = Entry {
+                hosts: None,
                 content,
                 containers: BTreeMap::new(),
                 identities: Arc::default(),

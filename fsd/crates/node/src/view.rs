@@ -92,7 +92,11 @@ fn render(
             .containers
             .keys()
             .any(|id| former.get(id) != entry.identities.get(id));
+        let hosts = entry.needs_hosts().then(|| Bytes::from(membership.hosts.clone()));
+        containers_were_dirty |= hosts != entry.hosts;
+        entry.hosts = hosts;
     }
+    let hosts = entry.hosts.clone().unwrap_or_default();
     let containers = (is_whole || containers_were_dirty).then(|| entry.containers.clone());
     let identities = entry.identities.clone();
     let has_old_node_files = entry.generation != generation;
@@ -110,7 +114,7 @@ fn render(
     files.extend(
         containers
             .iter()
-            .flat_map(|containers| render::containers(containers, &identities)),
+            .flat_map(|containers| render::containers(containers, &identities, &hosts)),
     );
     match part {
         Part::Service(document, membership) => files.extend(render::service(document, membership)),

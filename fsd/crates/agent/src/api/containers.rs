@@ -10,7 +10,8 @@ use axum::response::Response;
 use utoipa_axum::routes;
 use yarn_sysfs_base::task::to_completion;
 use yarn_sysfs_client::wire::containers::{
-    ContainerInfo, ContainerList, ExitReport, Limits, NewContainer, SignalContainer, Started, StopContainer,
+    ContainerInfo, ContainerList, ExitReport, Limits, NewContainer, OwnHosts, SignalContainer, Started,
+    StopContainer,
 };
 
 use super::{ApiError, Body, Identified, Path, Routes, listing};
@@ -24,6 +25,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_containers, start_container))
         .routes(routes!(get_container))
         .routes(routes!(update_limits))
+        .routes(routes!(set_own_hosts))
         .routes(routes!(stop_container))
         .routes(routes!(announce_stop))
         .routes(routes!(signal_container))
@@ -51,14 +53,19 @@ async fn start_container(
     ))
 }
 
-/// One container, with its usage
+/// One container, with its usage and its unready members
 #[utoipa::path(get, path = "/v1/containers/{id}", params(("id" = String, Path)), responses((status = OK, body = ContainerInfo)))]
 async fn get_container(
     State(daemon): Shared,
     Identified(caller): Identified,
     Path(id): Path<String>,
 ) -> Reply<ContainerInfo> {
-    Ok(Json(daemon.containers.get_as(caller, &id).await?))
+    let mut info = daemon.containers.get_as(caller, &id).await?;
+    info.unready_members = daemon.members.unready(&caller);
+    let app = info.app.as_ref().map(|app| app.as_str());
+    info.unready_members
+        .retain(|member| member.container.as_ref() == Some(&id) && Some(&*member.app) == app);
+    Ok(Json(info))
 }
 
 /// Change the limits that the body names
@@ -75,6 +82,21 @@ async fn update_limits(
     Ok(Json(
         to_completion(async move { daemon.containers.update_as(caller, &id, change).await }).await?,
     ))
+}
+
+/// Give the container an `etc-hosts` of its own: this text, and then the members
+#[utoipa::path(
+    put, path = "/v1/containers/{id}/hosts", params(("id" = String, Path)),
+    request_body = OwnHosts, responses((status = NO_CONTENT))
+)]
+async fn set_own_hosts(
+    State(daemon): Shared,
+    Identified(caller): Identified,
+    Path(id): Path<String>,
+    Body(hosts): Body<OwnHosts>,
+) -> Result<StatusCode, ApiError> {
+    to_completion(async move { daemon.containers.set_hosts_as(caller, &id, hosts.text).await }).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Send TERM, then KILL, and wait until the container has gone

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_client::wire::containers::NewContainer;
+use yarn_sysfs_executor::Process;
 
 use super::admission::track;
 use super::log::Log;
@@ -19,6 +20,7 @@ use super::request::Identity;
 use super::sidecar::{self, COMMAND};
 use super::spec::Spec;
 use super::{follow, inject};
+use crate::original_hosts::OriginalHosts;
 
 /// Removing a container must not wait long for a daemon that hangs.
 const TIDY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,6 +35,8 @@ pub enum Hook {
     },
     /// Tells the daemon of a member's address and health, until it ends
     Follow { membership: String },
+    /// Tells the daemon of changes to a container's original /etc/hosts, until it ends
+    Hosts { original: String, pid: u32 },
     /// Tries to give a view to a container that did not ask for one, and to have it tracked; never fails
     Offer { offer: String },
     /// Has a container that started while the daemon was away tracked
@@ -50,6 +54,8 @@ pub(super) struct Completion {
     /// The container's root directory.
     pub root: PathBuf,
     pub membership: Option<Membership>,
+    /// Set if its `/etc/hosts` is to have the members.
+    pub hosts: Option<OriginalHosts>,
     pub log: Log,
     pub put_off: Option<PutOff>,
 }
@@ -148,6 +154,11 @@ impl Hook {
                 follow::follow(from_str(&membership)?, dirs),
                 "a member's address and health are no longer followed",
             ),
+            Self::Hosts { original, pid } => {
+                if let Some(container) = Process::look_up(pid)? {
+                    from_str::<OriginalHosts>(&original)?.follow(container, &dirs.client());
+                }
+            }
             Self::Offer { offer } => {
                 let make = || from_str::<Offer>(&offer)?.try_to_make(container_pid()?, dirs);
                 logged(make(), "a container starts without a view");
@@ -186,6 +197,16 @@ impl Completion {
         } = self;
         if let Err(error) = inject::mount_self(&dirs.view(&identity.app), &identity.id, pid, root) {
             log.warn(&error.context(format!("container {} has an empty self/", identity.id)));
+        }
+        if let Some(mut hosts) = self.hosts.clone() {
+            hosts.send_if_changed(&dirs.client())?;
+            inject::mount_hosts(&dirs.view(&identity.app), &identity.id, pid, root)
+                .context("cannot mount /etc/hosts")?;
+            sidecar::spawn(
+                &["hosts", &serde_json::to_string(&hosts)?, &pid.to_string()],
+                dirs,
+            )
+            .context("cannot follow the container's /etc/hosts")?;
         }
         let Some(mut membership) = self.membership.clone() else {
             return Ok(());

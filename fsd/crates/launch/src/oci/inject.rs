@@ -9,6 +9,8 @@ use rustix::io::Errno;
 use yarn_sysfs_client::VIEW_PATH;
 use yarn_sysfs_executor::{self as executor, Process, mount_table, mounts};
 
+use crate::original_hosts::HOSTS;
+
 const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// `root` is the container's root directory, as process `pid` still sees it. On failure nothing is covered.
@@ -32,6 +34,18 @@ pub(super) fn mount_self(view: &Path, id: &str, pid: u32, root: &Path) -> Result
         // Otherwise the mount could reach the host, and every other container.
         mounts::make_private(&view)?;
         Ok(executor::mount_self(own, view)?)
+    })
+}
+
+/// Mounts the `etc-hosts` of container `id` on its `/etc/hosts`, which the runtime has made.
+pub(super) fn mount_hosts(view: &Path, id: &str, pid: u32, root: &Path) -> Result<()> {
+    let hosts = bind(view, &Path::new("containers").join(id).join("etc-hosts"))?;
+    within_root(pid, root, |root| {
+        let target = open_in(root, HOSTS, OFlags::PATH | OFlags::CLOEXEC)?;
+        // Otherwise the mount could reach the file that the runtime has bound there.
+        mounts::make_private(&target)?;
+        mounts::attach(&hosts, target)?;
+        Ok(mounts::make_private(&hosts)?)
     })
 }
 

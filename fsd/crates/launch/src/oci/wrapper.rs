@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::VIEW_PATH;
 
@@ -29,6 +29,7 @@ use super::settings::{DEFAULT_RUNTIME, Settings};
 use super::spec::{APP_VARIABLE, CONTAINER_VARIABLE, Spec, is_on};
 use super::yarn_container::{self, YarnContainer};
 use super::{exec, tools};
+use crate::original_hosts::{HOSTS, OriginalHosts};
 
 /// Returns only if it cannot become the runtime, or has stood in for it.
 pub fn wrap(settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<()> {
@@ -156,9 +157,10 @@ impl Start<'_> {
         let view = admission.view(&identity.app)?;
         // This replaces the copy that stock YARN mounts there.
         spec.bind(&view, VIEW_PATH, &["noexec"])?;
-        if spec.setting("etc-hosts").is_some_and(is_on) {
-            spec.bind(&view.join("etc-hosts"), "/etc/hosts", &["noexec"])?;
-        }
+        let wants_hosts = spec.setting("etc-hosts").is_some_and(is_on);
+        let hosts = wants_hosts
+            .then(|| original_hosts(&mut spec, &identity, &view))
+            .transpose()?;
         set_variables(&mut spec, &identity)?;
         tools::add(&mut spec, dirs)?;
         let health = HealthSource {
@@ -171,6 +173,7 @@ impl Start<'_> {
             identity,
             root: spec.root()?,
             membership,
+            hosts,
             log: self.log.clone(),
             put_off,
         };
@@ -199,6 +202,24 @@ impl Start<'_> {
         hooks::add_offer(&mut spec, self.dirs, &offer)?;
         spec.write()
     }
+}
+
+/// The engine's file, or else the image's.
+fn original_hosts(spec: &mut Spec, identity: &Identity, view: &Path) -> Result<OriginalHosts> {
+    let stand_in = view.join("etc-hosts");
+    let source = spec.mount_at(HOSTS).and_then(|mount| mount["source"].as_str());
+    // A bundle that is run again has the stand-in already.
+    let path = match source.map(Path::new).filter(|source| *source != stand_in) {
+        Some(source) => source
+            .canonicalize()
+            .with_context(|| format!("cannot find {}", source.display()))?,
+        None => {
+            // This makes the runtime create a place for the hook's mount.
+            spec.bind(&stand_in, HOSTS, &["noexec"])?;
+            spec.root()?.canonicalize()?.join("etc/hosts")
+        }
+    };
+    Ok(OriginalHosts::new(&identity.id, path))
 }
 
 fn set_variables(spec: &mut Spec, identity: &Identity) -> Result<()> {

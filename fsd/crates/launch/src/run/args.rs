@@ -40,7 +40,7 @@ pub struct Args {
     /// Apply the limits only, and leave the mounts as they are
     #[arg(long)]
     no_view: bool,
-    /// Keep the command's /etc/hosts current with the application's members
+    /// Add the application's members to the command's /etc/hosts, and keep them current
     #[arg(long, conflicts_with_all = ["no_view", "launcher"])]
     etc_hosts: bool,
     /// CMD is the setuid launcher that the executor's policy names: let it keep its privileges in the view

@@ -1,10 +1,12 @@
 //! Makes the one batch that turns the waiting child into the container's command.
 
+use std::{fs, thread};
+
 use anyhow::{Context, Result, bail};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::output::warn;
 use yarn_sysfs_client::wire::containers::Started;
-use yarn_sysfs_client::{DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
+use yarn_sysfs_client::{Client, DIR_VARIABLE, VIEW_PATH, VIEW_VARIABLE};
 use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_executor::{Launch, Op, ViewOptions};
 use yarn_sysfs_tools::{ReadyCheck, member_variables};
@@ -14,6 +16,7 @@ use super::child::Child;
 use super::deadline::Deadline;
 use super::member;
 use super::runner::{Plan, Runner};
+use crate::original_hosts::{HOSTS, OriginalHosts};
 
 pub fn launch(
     deadline: Deadline,
@@ -28,6 +31,10 @@ pub fn launch(
     for (name, value) in member.iter().flat_map(member_variables) {
         set_variable(&mut launch, &name, value);
     }
+    let hosts = job
+        .etc_hosts
+        .then(|| send_hosts(&deadline.client(dirs), job))
+        .transpose()?;
     let mut with_view = None;
     set_variable(&mut launch, DIR_VARIABLE, &dirs.runtime);
     set_variable(&mut launch, "YARN_SYSFS_CONTAINER", &job.id);
@@ -89,7 +96,22 @@ pub fn launch(
             "--ready-cmd cannot run, so the member stays unready: {error}"
         ));
     }
+    if let Some(hosts) = hosts {
+        let (container, client) = (child.process, dirs.client());
+        if let Err(error) = thread::Builder::new().spawn(move || hosts.follow(container, &client)) {
+            warn(format!(
+                "the container will not see later changes to {HOSTS}: {error}"
+            ));
+        }
+    }
     Ok(())
+}
+
+fn send_hosts(client: &Client, job: &Job) -> Result<OriginalHosts> {
+    let path = fs::canonicalize(HOSTS).with_context(|| format!("cannot find {HOSTS}"))?;
+    let mut hosts = OriginalHosts::new(&job.id, path);
+    hosts.send_if_changed(client)?;
+    Ok(hosts)
 }
 
 /// The policy keeps a daemon from moving root's processes, so root moves its own logger after the command.

@@ -6,7 +6,7 @@ use nix::unistd::{ForkResult, Pid};
 
 /// Returns the child's pid in the parent, and `None` in the child.
 pub fn fork() -> nix::Result<Option<Pid>> {
-    // SAFETY: every fork comes before `run` starts its one thread, the ready check, so no held lock is inherited.
+    // SAFETY: every fork comes before `run` starts a thread, so no held lock is inherited.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(Some(child)),
         ForkResult::Child => Ok(None),

@@ -178,6 +178,7 @@ async fn a_drain_and_a_container_reach_a_view_whose_publish_waits_for_the_disk()
     let meanwhile = async {
         until(|| latch.arrivals() == 1).await;
         let files = ContainerFiles {
+            own_hosts: None,
             limits: "{}".into(),
             usage_recipe: "{}".into(),
         };
