@@ -80,6 +80,7 @@ struct Episode<'a> {
     /// Nodes that came lately, which the ResourceManager's list lacks.
     unlisted: BTreeSet<usize>,
     may_lose_one: bool,
+first_attempt: u32,
 }
 
 fn history(seed: u64) -> Verdict {
@@ -104,9 +105,7 @@ fn history(seed: u64) -> Verdict {
         let unlisted = (0..count)
             .filter(|node| is_list_stale && !world.nodes[*node].has_app)
             .collect();
-        Episode {
-            world,
-            dice,
+        Episode { first_attempt: world.attempt(), world, dice,
             cuts: BTreeSet::new(),
             away,
             unlisted,
@@ -235,6 +234,8 @@ impl Episode<'_> {
             Step::Crash => world.crash(node),
             Step::Move if !world.nodes[node].is_lost => world.move_master(node)?,
             Step::Skew => world.node(node).clock = dice.u64(..1_000_000),
+            // While a lost node is back and does not know of the new master, its loss has not been repaired.
+            Step::LoseDisk if world.nodes.iter().any(|it| !it.is_lost && it.knows_only_before(self.first_attempt)) => {}
             Step::LoseDisk | Step::LoseNode if self.may_lose_one && world.nodes[node].has_app => {
                 self.may_lose_one = false;
                 match step {
@@ -260,23 +261,26 @@ fn every_history_keeps_the_promises() {
     }
 }
 
+/// Each search starts at a seed that is known to need the rule. It goes on if a change has moved the seeds.
 #[test]
 fn each_safeguard_is_needed() {
-    use Safeguard::*;
-    for safeguard in [
-        SecondCopy,
-        KnownFollower,
-        ApplyOnce,
-        RefuseOlderTerms,
-        LatestCopy,
-        WaitForEveryNode,
-        LastAttempt,
-        NeverLed,
-        SecondPromise,
-        Rejoin,
+    for (safeguard, first) in [
+        (Safeguard::SecondCopy, 0),
+        (Safeguard::KnownFollower, 998),
+        (Safeguard::ApplyOnce, 326),
+        (Safeguard::RefuseOlderTerms, 518),
+        (Safeguard::LatestCopy, 0),
+        (Safeguard::WaitForEveryNode, 0),
+        (Safeguard::LastAttempt, 8979),
+        (Safeguard::NeverLed, 0),
+        (Safeguard::Rejoin, 0),
+        (Safeguard::SecondPromise, 12000),
     ] {
         TAKEN_OUT.set(Some(safeguard));
-        let fault = (0..setting("HISTORIES", 2000)).find_map(|seed| Some((seed, history(seed).err()?)));
-        println!("without {safeguard:?}: {fault:?}");
+        let found = (first..first + 1_000_000).find_map(|seed| Some((seed, history(seed).err()?)));
+        let (seed, fault) = found.unwrap_or_else(|| panic!("no history needs {safeguard:?}"));
+        println!("without {safeguard:?}, seed {seed}: {fault}");
+        TAKEN_OUT.set(None);
+        assert_eq!(history(seed), Ok(()));
     }
 }

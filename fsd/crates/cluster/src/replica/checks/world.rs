@@ -88,6 +88,12 @@ fn blank_disk(node: usize) -> (Arc<Table>, Saved) {
     (Table::new(NAMES[node].clone()).into(), Saved::default())
 }
 
+impl Node {
+    pub fn knows_only_before(&self, attempt: u32) -> bool {
+        self.disk.1.master.as_ref().is_some_and(|master| master.attempt < attempt)
+    }
+}
+
 impl World {
     /// The application runs on the first `with_app` of `count` nodes, and all is quiet.
     pub fn new(count: usize, with_app: usize) -> Self {
