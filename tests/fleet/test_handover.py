@@ -117,6 +117,16 @@ def test_a_node_that_is_cut_off_says_so_and_shows_its_own_facts(fleet, firewall,
     assert "left" not in addresses(leader, app) and not stale_apps(cut)
 
 
+def test_a_follower_whose_node_manager_has_dropped_the_application_holds_nothing_up(fleet, sleeper):
+    app, leader, restarted = start_app(fleet, 2)
+    assert join(restarted, app, sleeper()).status == 200
+    restarted.manager.apps.clear()
+    wait_until(lambda: not restarted.daemon.view(app).exists())
+    wait_until(lambda: not holders(leader, app))
+    assert join(leader, app, sleeper()).body["index"] == 0
+    wait_for_agreement([leader], app)
+
+
 def test_a_table_is_found_on_a_node_whose_containers_have_ended(fleet):
     app, old, idle = start_app(fleet, 2)
     assert set_address(old, app, "db", "kept").status == 200

@@ -56,6 +56,9 @@ impl Tables {
     pub fn new(node: Node, network: Option<Network>, feed: Option<Feed>, tasks: Tasks) -> Result<Self> {
         let replicate = |(network, feed)| Replication::new(network, feed, node.clone(), tasks.clone());
         let replication = network.clone().zip(feed.clone()).map(replicate).transpose()?;
+        if replication.is_none() {
+            node.forget_staleness();
+        }
         Ok(Self {
             node,
             network,
@@ -297,5 +300,9 @@ async fn call(
             reply,
         },
     );
-    replied.await.unwrap_or(Err(NodeError::NoSuchApp(id.into())))
+    // The task answers at the deadline, unless its view is blocked.
+    match timeout_at(patience.deadline() + LEADER_TIMEOUT, replied).await {
+        Ok(reply) => reply.unwrap_or(Err(NodeError::NoSuchApp(id.into()))),
+        Err(_) => Err(NodeError::Blocked(id.into())),
+    }
 }

@@ -82,6 +82,18 @@ impl Node {
         })
     }
 
+    /// For a daemon that no longer replicates: each view is then all that there is. Call it before [`Node::start`].
+    pub fn forget_staleness(&self) {
+        let mut state = self.context.state();
+        for entry in state
+            .apps
+            .values_mut()
+            .filter(|entry| entry.content.record.stale_since.is_some())
+        {
+            Arc::make_mut(&mut entry.content.record).stale_since = None;
+        }
+    }
+
     pub fn document_version(&self, id: &AppId) -> Option<Version> {
         self.context.state().apps.get(id)?.content.version()
     }

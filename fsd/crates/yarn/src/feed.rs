@@ -108,6 +108,16 @@ impl Feed {
             .map(|app| Location::new(&tracker, app))
     }
 
+    /// Whether the NodeManager has listed its applications, and this is none of them.
+    pub fn is_absent(&self, id: ApplicationId) -> bool {
+        let tracker = self.state.tracker.borrow();
+        tracker.node_manager_ok
+            && tracker
+                .last_listed
+                .as_ref()
+                .is_some_and(|listed| !listed.contains(&id))
+    }
+
     pub fn own_node(&self) -> Option<NodeName> {
         self.state
             .tracker
@@ -157,17 +167,20 @@ impl Feed {
         Ok(self.node_list().await?.live().map(Into::into).collect())
     }
 
+    /// Those that YARN has lost, or that `have_left` the application.
+    ///
     /// None, if `attempt` is not the latest. A leader that has been replaced without knowing it must not
     /// give up the followers that would stop it.
     pub async fn lost_among(
         &self,
         attempt: AttemptId,
         mut nodes: BTreeSet<NodeName>,
+        have_left: &BTreeSet<NodeName>,
     ) -> Result<BTreeSet<NodeName>, HttpError> {
         let expiry = self.state.conf.get_parsed(NODE_EXPIRY_KEY).ok().flatten();
         let expiry = expiry.map_or(USUAL_NODE_EXPIRY, Duration::from_millis);
         let mut list = self.node_list().await?;
-        nodes.retain(|node| list.is_lost(node, expiry));
+        nodes.retain(|node| have_left.contains(node) || list.is_lost(node, expiry));
         drop(list);
         if !nodes.is_empty() && !self.is_latest(attempt).await? {
             self.ask_about(attempt.application);

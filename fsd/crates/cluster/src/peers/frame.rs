@@ -38,6 +38,10 @@ pub struct Envelope {
     /// From a leader: whether nothing has been published.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_document: bool,
+    /// Whether the sender's NodeManager says that it does not have the application, as after a restart
+    /// without recovery.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_left: bool,
 }
 
 /// The digests of a node's documents.
@@ -74,6 +78,7 @@ impl Frame {
             document: None,
             is_hosted: false,
             lacks_document: false,
+            has_left: false,
         };
         Self {
             envelope,
@@ -171,5 +176,44 @@ pub(super) async fn read_parts(
 pub fn fuzz_frame(json: &[u8]) {
     if let Ok(envelope) = parse_envelope(json) {
         crate::replica::exercise(&envelope.app.into(), &envelope.message);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SNAPSHOT: &str = include_str!("../../../../../tests/fuzz/inputs/peer/snapshot");
+
+    #[test]
+    fn nothing_that_could_forge_a_line_or_a_file_is_accepted() {
+        assert!(parse_envelope(SNAPSHOT.as_bytes()).is_ok());
+        for (sound, forged) in [
+            (r#""hostname":"web-0""#, r#""hostname":"web-0\nweb 1""#),
+            (r#""component":"web""#, r#""component":"../web""#),
+            (r#""instance":"web-0""#, r#""instance":"web-1""#),
+            (r#""state":"READY""#, r#""state":"READY now""#),
+            (r#""ip":"192.0.2.1""#, r#""ip":"192.0.2.1 bank""#),
+            (r#""http":80"#, r#""http":0"#),
+            (r#""key":"k""#, r#""key":"k","container":"a/b""#),
+        ] {
+            let refused = parse_envelope(SNAPSHOT.replace(sound, forged).as_bytes());
+            assert!(refused.is_err(), "{forged}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_frame_that_is_refused_or_too_large_does_not_spoil_the_next() {
+        let mut stream = Vec::new();
+        for (json, body) in [("{", "a"), (SNAPSHOT, "too large"), (SNAPSHOT, "b")] {
+            write_parts(&mut stream, json.as_bytes(), body.as_bytes())
+                .await
+                .unwrap();
+        }
+        let mut stream = stream.as_slice();
+        assert!(Frame::read(&mut stream, 4).await.unwrap().is_err());
+        for body in [None, Some("b".into())] {
+            assert_eq!(Frame::read(&mut stream, 4).await.unwrap().unwrap().body, body);
+        }
     }
 }

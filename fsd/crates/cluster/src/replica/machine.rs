@@ -130,10 +130,23 @@ impl Replica {
         }
     }
 
-    /// YARN has lost a node that has also been silent.
+    /// YARN has lost a node that has also been silent, or has taken the application from it.
     pub fn lose(&mut self, node: &NodeName) {
         if let Role::Leader(leader) = &mut self.role {
             leader.lose(&mut self.local, node);
+        }
+    }
+
+    /// Asks a follower that has gone silent whether it still has the application.
+    pub fn probe(&mut self, node: &NodeName) {
+        if self.is_leader() {
+            self.local.send(
+                node,
+                Message::Prepare {
+                    term: self.local.promised,
+                    wants_copy: false,
+                },
+            );
         }
     }
 

@@ -17,10 +17,11 @@ use yarn_sysfs_node::table::NodeName;
 use yarn_sysfs_node::{Node, NodeError, NodeEvent};
 use yarn_sysfs_yarn::Feed;
 
+use super::callers::Call;
 use super::contact::{self, Report};
 use super::context::Context;
 use super::history::History;
-use super::task::{Call, Input, Task, Visible};
+use super::task::{Input, Task, Visible};
 use crate::config::Network;
 use crate::peers::{Frame, LinkEvent, Links};
 use crate::replica::{Evicted, Message, Standing};
@@ -213,7 +214,9 @@ impl Replication {
             .blank_reply()
             .filter(|it| !has_view || matches!(it, Message::Refuse { .. }))
         {
-            self.context.links.send(to, Frame::new(id, reply));
+            let mut frame = Frame::new(id, reply);
+            frame.envelope.has_left = !has_view && self.feed().is_absent(id);
+            self.context.links.send(to, frame);
         }
     }
 

@@ -39,6 +39,8 @@ pub(super) struct Findings {
 pub(super) struct Inquiry {
     feed: Feed,
     pub census: Census,
+    /// The nodes whose NodeManagers no longer have the application.
+    pub have_left: Nodes,
     has_asked_for_others: bool,
     others_since: Option<Instant>,
     request: Option<JoinHandle<Findings>>,
@@ -51,11 +53,18 @@ impl Inquiry {
         Self {
             feed,
             census: Census::default(),
+            have_left: Nodes::new(),
             has_asked_for_others: false,
             others_since: None,
             request: None,
             last: None,
         }
+    }
+
+    /// A node that talks to the leader is not lost, whatever was said of it before.
+    pub fn hear(&mut self, node: &NodeName) {
+        self.census.lost.remove(node);
+        self.have_left.remove(node);
     }
 
     /// Starts a request if one is due. Returns when to call it again.
@@ -86,7 +95,7 @@ impl Inquiry {
             now,
             self.last.map_or(PAUSES.0, |(_, polls)| (polls * 2).min(PAUSES.1)),
         ));
-        let feed = self.feed.clone();
+        let (feed, have_left) = (self.feed.clone(), self.have_left.clone());
         self.request = Some(tokio::spawn(async move {
             // The ResourceManager's entry in `status` has any error.
             let mut findings = Findings::default();
@@ -97,7 +106,7 @@ impl Inquiry {
                 findings.others = feed.live_nodes().await.ok();
             }
             if !question.silent.is_empty() {
-                findings.lost = feed.lost_among(attempt, question.silent).await.ok();
+                findings.lost = feed.lost_among(attempt, question.silent, &have_left).await.ok();
             }
             findings
         }));

@@ -59,6 +59,10 @@ impl Contact {
         (self.current_at, self.stale_since) = (Instant::now(), None);
     }
 
+    pub fn has_heard_lately(&self, node: &NodeName) -> bool {
+        self.heard.get(node).is_some_and(|at| at.elapsed() < SILENT_AFTER)
+    }
+
     pub fn is_recent(&self) -> bool {
         self.stale_since.is_none() && self.current_at.elapsed() < SILENT_AFTER
     }

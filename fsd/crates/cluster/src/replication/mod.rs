@@ -3,13 +3,15 @@
 //! `apps` has one `task` for each application that spans nodes, and passes events on to it.
 
 mod apps;
+mod callers;
 mod census;
 mod contact;
 mod context;
 mod delta;
 mod document;
+mod exchange;
 mod history;
 mod task;
 
 pub use apps::Replication;
-pub use task::{Call, Patience, Wanted};
+pub use callers::{Call, Patience, Wanted};

@@ -5,56 +5,28 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::{ApplicationId, AttemptId};
-use yarn_sysfs_node::table::{Change, Listed, NodeName, Outcome, RefusalKind, Rules, Table};
-use yarn_sysfs_node::{NodeError, Precondition, TableCopy};
+use yarn_sysfs_node::table::{Change, Listed, NodeName, Outcome, Rules, Table};
+use yarn_sysfs_node::{NodeError, TableCopy};
 use yarn_sysfs_store::StoreError;
 use yarn_sysfs_yarn::Location;
 
+use super::callers::{Call, Callers, Wanted};
 use super::census::{Inquiry, Question};
 use super::contact::{self, Contact, HEARTBEAT, Report};
 use super::context::Context;
 use super::document::{Document, Received};
 use crate::peers::{Frame, Holding};
-use crate::replica::{
-    Answer, Census, Evicted, Expected, Master, Message, Replica, Reply, Request, Saved, Standing,
-};
+use crate::replica::{Census, Evicted, Master, Replica, Request, Saved, Standing};
 
 /// For a peer that has refused or has not answered, as one does that has yet to hear from YARN.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-
-pub struct Call {
-    pub wanted: Wanted,
-    pub patience: Patience,
-    pub reply: oneshot::Sender<Result<Outcome, NodeError>>,
-}
-
-pub enum Wanted {
-    Change(Change),
-    Publish(Precondition, Bytes),
-}
-
-#[derive(Clone, Copy)]
-pub enum Patience {
-    /// The call fails if the leader has not answered by then.
-    Until(Instant),
-    /// For a fact: the call succeeds by then in any case, since this node shows it and will send it.
-    AtMost(Instant),
-}
-
-impl Patience {
-    pub fn deadline(self) -> Instant {
-        let (Self::Until(deadline) | Self::AtMost(deadline)) = self;
-        deadline
-    }
-}
 
 pub(super) enum Input {
     Call(Call),
@@ -81,31 +53,25 @@ struct Stored {
     document: Option<String>,
 }
 
-struct Caller {
-    patience: Patience,
-    is_of_address: bool,
-    reply: oneshot::Sender<Result<Outcome, NodeError>>,
-}
-
 pub(super) struct Task {
-    context: Arc<Context>,
-    app: ApplicationId,
+    pub context: Arc<Context>,
+    pub app: ApplicationId,
     incarnation: u64,
     visible: Arc<Mutex<Visible>>,
-    replica: Replica,
-    location: Location,
-    document: Document,
-    contact: Contact,
-    inquiry: Inquiry,
-    callers: BTreeMap<u64, Caller>,
+    pub replica: Replica,
+    pub location: Location,
+    pub document: Document,
+    pub contact: Contact,
+    pub inquiry: Inquiry,
+    callers: Callers,
     /// Which document each peer has, and those that came with their copies in a handover.
-    holdings: BTreeMap<NodeName, Holding>,
-    offered: BTreeMap<NodeName, Received>,
+    pub holdings: BTreeMap<NodeName, Holding>,
+    pub offered: BTreeMap<NodeName, Received>,
     /// A new leader's request, until YARN has confirmed that leader.
-    unconfirmed: Option<(NodeName, Box<Frame>)>,
-    has_offered_document: bool,
+    pub unconfirmed: Option<(NodeName, Box<Frame>)>,
+    pub has_offered_document: bool,
     /// Whether the leader says that the master is running.
-    is_master_confirmed: bool,
+    pub is_master_confirmed: bool,
     retry_at: Instant,
     backoff: Backoff,
     stored: (Arc<Table>, Stored, Option<u64>),
@@ -152,7 +118,7 @@ impl Task {
             location: Location::default(),
             document,
             contact: Contact::new(stale_since),
-            callers: BTreeMap::new(),
+            callers: Callers::default(),
             holdings: BTreeMap::new(),
             offered: BTreeMap::new(),
             unconfirmed: None,
@@ -205,13 +171,14 @@ impl Task {
                 Input::LinkBroken(_) | Input::Look => {}
             }
         }
-        for (number, _) in self.callers.extract_if(.., |_, caller| caller.reply.is_closed()) {
-            self.replica.abandon(number);
-        }
+        self.callers.drop_departed(&mut self.replica);
         refreshed?;
         if self.retry_at <= Instant::now() {
             self.retry_at = Instant::now() + HEARTBEAT;
             self.replica.retry();
+            for node in self.contact.silent(&self.replica.standing()).keys() {
+                self.replica.probe(node);
+            }
             self.document.inherit(None, self.location.is_service).await;
         }
         let ask_again_at = self.take_over().await;
@@ -219,11 +186,16 @@ impl Task {
         self.store_and_send().await?;
         self.expire_callers(true);
 
-        let deadlines = self.callers.values().map(|caller| caller.patience.deadline());
-        Ok(deadlines.chain(ask_again_at).fold(self.retry_at, Instant::min))
+        let due = self.callers.next_deadline().into_iter().chain(ask_again_at);
+        Ok(due.fold(self.retry_at, Instant::min))
     }
 
-    fn retry_soon(&mut self) {
+    /// The peer answers, so the next failure is tried again at once.
+    pub fn reset_backoff(&mut self) {
+        self.backoff = RETRY;
+    }
+
+    pub fn retry_soon(&mut self) {
         self.retry_at = self.retry_at.min(Instant::now() + self.backoff.next_delay());
     }
 
@@ -282,104 +254,24 @@ impl Task {
             },
         };
         let number = self.replica.request(request);
-        self.callers.insert(
-            number,
-            Caller {
-                patience,
-                is_of_address,
-                reply,
-            },
-        );
+        self.callers.add(number, patience, is_of_address, reply);
+    }
+
+    /// `is_shown` says whether the view has every fact so far.
+    fn expire_callers(&mut self, is_shown: bool) {
+        let (app, links) = (self.app, &self.context.links);
+        let explain = |standing: &Standing| {
+            format!(
+                "the change to {app} is not confirmed: {}",
+                contact::explain(standing, links)
+            )
+        };
+        self.callers.expire(&mut self.replica, is_shown, explain);
     }
 
     fn shows(&self, fact: &Change) -> bool {
         let table = self.replica.table();
         table.edits_of_fact(table.here(), fact).is_empty()
-    }
-
-    async fn receive(&mut self, from: NodeName, mut frame: Box<Frame>) {
-        if frame.envelope.message.attempt() > self.replica.attempt() {
-            // A peer's word is only a reason to ask YARN.
-            self.context.feed.ask_about(self.app);
-            if matches!(frame.envelope.message, Message::Prepare { .. }) {
-                self.unconfirmed = Some((from, frame));
-                return;
-            }
-        }
-        if let Some(holds) = frame.envelope.holds.take() {
-            self.holdings.insert(from.clone(), holds);
-        }
-        let is_next = self.replica.accepts(&from, &frame.envelope.message);
-        if is_next || self.replica.awaits(&frame.envelope.message) {
-            match self.document.unpack(&frame).await {
-                Ok(Some(received)) if is_next => self.document.take(received, self.location.is_service).await,
-                Ok(Some(received)) => drop(self.offered.insert(from.clone(), received)),
-                Ok(None) => self.document.confirm(),
-                Err(error) => {
-                    tracing::debug!(app = %self.app, %error, "asking for a document again");
-                    return self.retry_soon();
-                }
-            }
-            self.contact.hear(&from);
-        }
-        if is_next {
-            self.contact.confirm();
-            (self.backoff, self.is_master_confirmed) = (RETRY, frame.envelope.is_hosted);
-            self.offer_document(frame.envelope.lacks_document).await;
-        }
-
-        let Frame { envelope, body } = *frame;
-        let mut message = envelope.message;
-        match &mut message {
-            Message::Follow { .. } if self.replica.is_leader() => {
-                self.contact.hear(&from);
-                self.inquiry.census.lost.remove(&from);
-                self.contact.confirm();
-            }
-            Message::Submit { requests, .. } => {
-                if let Some((_, request @ Request::Publish { .. })) = requests.last_mut() {
-                    self.give_body(request, body);
-                }
-            }
-            Message::Refuse { .. } => {
-                self.is_master_confirmed = false;
-                self.retry_soon();
-            }
-            _ => {}
-        }
-        self.replica.receive(&from, message);
-    }
-
-    fn give_body(&self, request: &mut Request, body: Option<Bytes>) {
-        match (&mut *request, body) {
-            (Request::Publish { document, .. }, Some(body)) => *document = body,
-            _ => {
-                let limits = self.context.node.limits();
-                let error = limits.exceeded(
-                    "on the master's node, the document",
-                    limits.document_size,
-                    "document_size",
-                );
-                *request = Request::Published(Err(error.into_refusal()));
-            }
-        }
-    }
-
-    /// A document that was published here before there was a leader goes to a leader that has none.
-    async fn offer_document(&mut self, leader_has_none: bool) {
-        let has_one = self.document.digest().is_some() && !self.location.is_service;
-        if !leader_has_none {
-            self.has_offered_document = false;
-        } else if has_one
-            && !self.has_offered_document
-            && let Ok(document) = self.document.read().await
-        {
-            self.has_offered_document = true;
-            self.replica.request(Request::Publish {
-                expected: Expected::NoDocument,
-                document,
-            });
-        }
     }
 
     /// Moves a handover on, and gives up the nodes that YARN has lost. Returns when to ask YARN again.
@@ -413,9 +305,10 @@ impl Task {
             }
         }
         if self.replica.is_leader() {
-            for node in std::mem::take(&mut self.inquiry.census.lost) {
-                tracing::info!(app = %self.app, node = &*node, "YARN has lost a node");
-                self.replica.lose(&node);
+            let lost = std::mem::take(&mut self.inquiry.census.lost);
+            for node in lost.iter().filter(|node| !self.contact.has_heard_lately(node)) {
+                tracing::info!(app = %self.app, node = &**node, "a node is lost to the application");
+                self.replica.lose(node);
             }
         }
         ask_again_at
@@ -490,7 +383,7 @@ impl Task {
             }
         }
         for (number, reply) in effects.replies {
-            self.answer(number, reply);
+            self.callers.answer(number, reply, self.disk_error.as_ref());
         }
         let is_follower = matches!(standing, Standing::Follows(_));
         let is_confirmed = is_follower && self.is_master_confirmed && self.contact.is_recent();
@@ -551,73 +444,5 @@ impl Task {
         self.disk_error = write.stored().await.err();
         self.stored = (table, stored, stale_since);
         Ok(())
-    }
-
-    async fn frame(&mut self, to: &NodeName, message: Message) -> Result<Frame, NodeError> {
-        let mut frame = Frame::new(self.app, message);
-        let is_of_leader = matches!(
-            frame.envelope.message,
-            Message::Changes { .. } | Message::Snapshot(_)
-        );
-        let gives_copy = match &frame.envelope.message {
-            Message::Promise {
-                answer: Answer { copy, position, .. },
-                ..
-            } => copy.is_some() && !position.is_start(),
-            Message::Submit { requests, .. } => {
-                if let Some((_, Request::Publish { document, .. })) = requests.last() {
-                    frame.body = Some(document.clone());
-                }
-                false
-            }
-            _ => false,
-        };
-        if is_of_leader || gives_copy {
-            let holds = self.holdings.get(to).cloned().unwrap_or_default();
-            self.document.attach(&mut frame, &holds).await?;
-        }
-        if is_of_leader {
-            frame.envelope.is_hosted = self.location.is_hosted;
-            frame.envelope.lacks_document = self.document.digest().is_none();
-        } else {
-            frame.envelope.holds = Some(self.document.holding(self.location.is_service));
-        }
-        Ok(frame)
-    }
-
-    fn answer(&mut self, number: u64, reply: Reply) {
-        let Some(caller) = self.callers.remove(&number) else {
-            return;
-        };
-        let reply = match (reply, &self.disk_error) {
-            (Ok(_), Some(error)) if caller.is_of_address => Err(NodeError::NotDurable(error.clone())),
-            (reply, _) => reply.map_err(Into::into),
-        };
-        caller.reply.send(reply).ok();
-    }
-
-    /// `is_shown` says whether the view has every fact so far.
-    fn expire_callers(&mut self, is_shown: bool) {
-        let now = Instant::now();
-        let expired = self
-            .callers
-            .extract_if(.., |_, caller| caller.patience.deadline() <= now);
-        for (number, Caller { patience, reply, .. }) in expired.collect::<Vec<_>>() {
-            let may_take_effect = self.replica.abandon(number);
-            let result = match patience {
-                Patience::AtMost(_) if is_shown => Ok(Outcome::Done),
-                _ => {
-                    let cause = contact::explain(&self.replica.standing(), &self.context.links);
-                    let fate = if may_take_effect {
-                        "It may still take effect"
-                    } else {
-                        "Nothing has changed"
-                    };
-                    let message = format!("the change to {} is not confirmed: {cause}. {fate}", self.app);
-                    Err(RefusalKind::Unavailable.because(message).into())
-                }
-            };
-            reply.send(result).ok();
-        }
     }
 }

@@ -24,7 +24,7 @@ struct Budget {
     losses: u8,
     crashes: u8,
     retries: u8,
-censuses: u8,
+    censuses: u8,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -35,7 +35,7 @@ fn hash(value: impl Hash) -> u64 {
 
 fn fingerprint(world: &World, budget: Budget) -> u64 {
     let mut network: Vec<_> = world.network.iter().collect();
-network.sort_by_key(|packet| (packet.from, packet.to));
+    network.sort_by_key(|packet| (packet.from, packet.to));
     hash((&world.nodes, network, &world.masters, &world.ledger, budget))
 }
 
@@ -58,7 +58,12 @@ fn successors(world: &World, budget: Budget) -> Verdict<Vec<(World, Budget)>> {
         Verdict::Ok(())
     };
     let mut links = HashSet::new();
-for (at, _) in world.network.iter().enumerate().filter(|(_, it)| links.insert((it.from, it.to))) {
+    for (at, _) in world
+        .network
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| links.insert((it.from, it.to)))
+    {
         add(&|_| None, &|world| {
             let packet = world.network.remove(at);
             world.deliver(&packet)
@@ -66,11 +71,13 @@ for (at, _) in world.network.iter().enumerate().filter(|(_, it)| links.insert((i
     }
     for node in 0..NODES {
         let known = world.nodes[node].replica.as_ref().map_or(0, Replica::attempt);
-for attempt in known + 1..=world.attempt() {
+        for attempt in known + 1..=world.attempt() {
             add(&|_| None, &|world| world.learn(node, attempt))?;
         }
         if world.masters.contains(&node) {
-            add(&|budget| Some(&mut budget.censuses), &|world| world.take_census(node, &BTreeSet::new()))?;
+            add(&|budget| Some(&mut budget.censuses), &|world| {
+                world.take_census(node, &BTreeSet::new())
+            })?;
         }
         add(&|budget| Some(&mut budget.joins), &|world| {
             let call = world.ledger.join(node, world.nodes[node].is_lost);
@@ -87,7 +94,9 @@ for attempt in known + 1..=world.attempt() {
         })?;
         for loses_messages in [false, true] {
             let restart = |world: &mut World| {
-                world.network.retain(|packet| !loses_messages || packet.from != node && packet.to != node);
+                world
+                    .network
+                    .retain(|packet| !loses_messages || packet.from != node && packet.to != node);
                 world.start(node)
             };
             add(&|budget| Some(&mut budget.crashes), &|world| {
@@ -114,7 +123,10 @@ fn check_latest_leader(world: &World) -> Verdict {
         return Ok(());
     };
     for (number, worker) in world.ledger.workers.iter().enumerate() {
-        let is_listed = leader.table().rows().any(|(_, row)| row.holder == Some(holder(number)));
+        let is_listed = leader
+            .table()
+            .rows()
+            .any(|(_, row)| row.holder == Some(holder(number)));
         if worker.index.is_some() && !worker.was_given_up && !is_listed {
             return Err(format!("the leader lacks an acknowledged join: {world}"));
         }
@@ -131,7 +143,10 @@ fn explore(budget: Budget) -> Verdict<(usize, usize)> {
         let workers = &world.ledger.workers;
         all_joined += usize::from(budget.joins == 0 && workers.iter().all(|worker| worker.index.is_some()));
         // Nothing is promised about such a worker.
-        if !workers.iter().any(|worker| worker.has_died || worker.was_given_up) {
+        if !workers
+            .iter()
+            .any(|worker| worker.has_died || worker.was_given_up)
+        {
             let next = successors(&world, budget)?.into_iter();
             stack.extend(next.filter(|(world, budget)| seen.insert(fingerprint(world, *budget))));
         }
@@ -145,11 +160,21 @@ fn check(budget: Budget) {
     assert!(all_joined > 0);
 }
 
-const ONE_JOIN: Budget = Budget { joins: 1, moves: 0, losses: 0, crashes: 0, retries: 0, censuses: 1 };
+const ONE_JOIN: Budget = Budget {
+    joins: 1,
+    moves: 0,
+    losses: 0,
+    crashes: 0,
+    retries: 0,
+    censuses: 1,
+};
 
 #[test]
 fn a_loss() {
-    check(Budget { losses: 1, ..ONE_JOIN });
+    check(Budget {
+        losses: 1,
+        ..ONE_JOIN
+    });
 }
 
 #[test]
@@ -160,15 +185,42 @@ fn a_move() {
 #[test]
 fn it_finds_a_change_that_had_one_copy() {
     TAKEN_OUT.set(Some(Safeguard::SecondCopy));
-    assert!(explore(Budget { losses: 1, ..ONE_JOIN }).is_err());
+    assert!(
+        explore(Budget {
+            losses: 1,
+            ..ONE_JOIN
+        })
+        .is_err()
+    );
 }
 
 #[test]
 #[ignore = "takes minutes with --release"]
 fn two_faults_or_two_joins() {
-    check(Budget { joins: 2, losses: 1, ..ONE_JOIN });
-    check(Budget { crashes: 1, losses: 1, retries: 1, ..ONE_JOIN });
-    check(Budget { moves: 1, crashes: 1, ..ONE_JOIN });
-    check(Budget { moves: 1, losses: 1, ..ONE_JOIN });
-    check(Budget { joins: 2, moves: 1, ..ONE_JOIN });
+    check(Budget {
+        joins: 2,
+        losses: 1,
+        ..ONE_JOIN
+    });
+    check(Budget {
+        crashes: 1,
+        losses: 1,
+        retries: 1,
+        ..ONE_JOIN
+    });
+    check(Budget {
+        moves: 1,
+        crashes: 1,
+        ..ONE_JOIN
+    });
+    check(Budget {
+        moves: 1,
+        losses: 1,
+        ..ONE_JOIN
+    });
+    check(Budget {
+        joins: 2,
+        moves: 1,
+        ..ONE_JOIN
+    });
 }

@@ -80,7 +80,7 @@ struct Episode<'a> {
     /// Nodes that came lately, which the ResourceManager's list lacks.
     unlisted: BTreeSet<usize>,
     may_lose_one: bool,
-first_attempt: u32,
+    first_attempt: u32,
 }
 
 fn history(seed: u64) -> Verdict {
@@ -105,7 +105,10 @@ fn history(seed: u64) -> Verdict {
         let unlisted = (0..count)
             .filter(|node| is_list_stale && !world.nodes[*node].has_app)
             .collect();
-        Episode { first_attempt: world.attempt(), world, dice,
+        Episode {
+            first_attempt: world.attempt(),
+            world,
+            dice,
             cuts: BTreeSet::new(),
             away,
             unlisted,
@@ -235,7 +238,11 @@ impl Episode<'_> {
             Step::Move if !world.nodes[node].is_lost => world.move_master(node)?,
             Step::Skew => world.node(node).clock = dice.u64(..1_000_000),
             // While a lost node is back and does not know of the new master, its loss has not been repaired.
-            Step::LoseDisk if world.nodes.iter().any(|it| !it.is_lost && it.knows_only_before(self.first_attempt)) => {}
+            Step::LoseDisk
+                if world
+                    .nodes
+                    .iter()
+                    .any(|it| !it.is_lost && it.knows_only_before(self.first_attempt)) => {}
             Step::LoseDisk | Step::LoseNode if self.may_lose_one && world.nodes[node].has_app => {
                 self.may_lose_one = false;
                 match step {
@@ -268,13 +275,13 @@ fn each_safeguard_is_needed() {
         (Safeguard::SecondCopy, 0),
         (Safeguard::KnownFollower, 998),
         (Safeguard::ApplyOnce, 326),
-        (Safeguard::RefuseOlderTerms, 518),
+        (Safeguard::RefuseOlderTerms, 9204),
         (Safeguard::LatestCopy, 0),
         (Safeguard::WaitForEveryNode, 0),
-        (Safeguard::LastAttempt, 8979),
+        (Safeguard::LastAttempt, 15648),
         (Safeguard::NeverLed, 0),
         (Safeguard::Rejoin, 0),
-        (Safeguard::SecondPromise, 12000),
+        (Safeguard::SecondPromise, 77483),
     ] {
         TAKEN_OUT.set(Some(safeguard));
         let found = (first..first + 1_000_000).find_map(|seed| Some((seed, history(seed).err()?)));

@@ -90,7 +90,11 @@ fn blank_disk(node: usize) -> (Arc<Table>, Saved) {
 
 impl Node {
     pub fn knows_only_before(&self, attempt: u32) -> bool {
-        self.disk.1.master.as_ref().is_some_and(|master| master.attempt < attempt)
+        self.disk
+            .1
+            .master
+            .as_ref()
+            .is_some_and(|master| master.attempt < attempt)
     }
 }
 
