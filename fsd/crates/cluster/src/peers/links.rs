@@ -62,9 +62,9 @@ type Slot = (ApplicationId, Discriminant<Message>);
 struct LinkState {
     order: VecDeque<Slot>,
     queued: HashMap<Slot, Frame>,
-    /// Both ends may dial at once. Each reads every connection, and writes to its latest.
-    connections: u64,
-    writer: Option<u64>,
+    /// Both ends may dial at once. Each reads every connection, and writes to the latest that is still open.
+    connections: Vec<u64>,
+    last_connection: u64,
     used_at: Instant,
     sent: u64,
     error: Option<String>,
@@ -127,8 +127,8 @@ impl Links {
             let state = LinkState {
                 order: VecDeque::new(),
                 queued: HashMap::new(),
-                connections: 0,
-                writer: None,
+                connections: Vec::new(),
+                last_connection: 0,
                 used_at: Instant::now(),
                 sent: 0,
                 error: None,
@@ -152,7 +152,7 @@ impl Links {
             let changed = link.changed.notified();
             let (must_dial, is_idle) = {
                 let state = lock(&link.state);
-                let is_down = state.writer.is_none();
+                let is_down = state.connections.is_empty();
                 (
                     is_down && !state.order.is_empty(),
                     is_down && state.used_at.elapsed() > IDLE_TIMEOUT,
@@ -218,12 +218,13 @@ impl Links {
     async fn converse(&self, link: &Link, peer: &Peer, stream: TlsStream<TcpStream>) {
         let connection = {
             let mut state = lock(&link.state);
-            state.connections += 1;
-            state.writer = Some(state.connections);
+            state.last_connection += 1;
+            let connection = state.last_connection;
+            state.connections.push(connection);
             if state.error.take().is_some() {
                 tracing::info!(node = &*peer.node, "a peer answers again");
             }
-            state.connections
+            connection
         };
         let (mut reader, mut writer) = tokio::io::split(stream);
         let used_at = Mutex::new(Instant::now());
@@ -240,10 +241,11 @@ impl Links {
         {
             let mut state = lock(&link.state);
             // What is queued would be out of date when it arrives. Its senders hear of the break.
-            if state.writer.take_if(|writer| *writer == connection).is_some() {
+            if state.connections.last() == Some(&connection) {
                 state.order.clear();
                 state.queued.clear();
             }
+            state.connections.retain(|other| *other != connection);
         }
         link.changed.notify_waiters();
         self.events.send(LinkEvent::Broken(peer.node.clone())).ok();
@@ -296,7 +298,7 @@ impl Links {
 impl Link {
     fn next_frame(&self, connection: u64) -> Option<Frame> {
         let mut state = lock(&self.state);
-        if state.writer != Some(connection) {
+        if state.connections.last() != Some(&connection) {
             return None;
         }
         let slot = state.order.pop_front()?;
