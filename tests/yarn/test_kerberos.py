@@ -178,6 +178,32 @@ def test_config_keys_override_the_site_files(site, start):
     assert site.gates[0].logins == [f"sysfs/node1@{REALM}"]
 
 
+def test_a_relative_keytab_is_beside_the_site_files(site):
+    site.write({"yarn.nodemanager.keytab": "yarn.keytab"})
+    assert_says(site.doctor(), "kerberos", f"cannot read the keytab {site.conf}/yarn.keytab", "")
+    site.keytab.rename(site.conf / "yarn.keytab")
+    assert_says(site.doctor(), "kerberos", f"logged in as {YARN}", "", "ok")
+
+
+def test_a_server_that_dns_renames_is_also_asked_for_as_written(site):
+    hosts = site.dir / "hosts"
+    hosts.write_text("127.0.0.1 box.trial.test rm.trial.test\n")
+    renamed = ["unshare", "--mount", "sh", "-ec", f'mount --bind {hosts} /etc/hosts; exec "$@"', "sh"]
+    settings = site.kdc.config.read_text().splitlines(keepends=True)
+    site.kdc.config.write_text(
+        "".join(it for it in settings if "rdns" not in it and "canonicalize" not in it)
+    )
+    address = site.gates[1].address.replace("127.0.0.1", "rm.trial.test")
+    site.write({"yarn.resourcemanager.webapp.address": address})
+    found = site.doctor(prefix=renamed)
+    (finding,) = [check["finding"] for check in found["yarn"] if "ResourceManager" in check["finding"]]
+    assert "HTTP/rm.trial.test" in finding and "HTTP/box.trial.test" in finding
+
+    site.kdc.admin("addprinc", "-randkey", "HTTP/rm.trial.test")
+    site.kdc.new_key("HTTP/rm.trial.test", site.http_keytab)
+    assert_says(site.doctor(prefix=renamed), "yarn", "the ResourceManager answers", "", "ok")
+
+
 def test_a_ticket_from_kinit_stands_in_for_a_default_keytab_only(site):
     run("kinit", "-k", "-t", site.keytab, YARN, env=os.environ | site.env)
     site.keytab.unlink()

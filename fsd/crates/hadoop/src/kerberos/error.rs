@@ -29,8 +29,10 @@ pub enum KerberosError {
     PrincipalDisabled { principal: String },
     #[error("the KDC has another key for {principal} than the keytab has")]
     StaleKey { principal: String },
-    #[error("the KDC does not know the server's principal HTTP/{host}")]
-    UnknownServer { host: String },
+    #[error(
+        "the KDC does not know the server's principal HTTP/{host}, nor the name that DNS gives it: {cause}"
+    )]
+    UnknownServer { host: String, cause: String },
     #[error("this machine's clock is too far from the KDC's")]
     ClockSkew,
     #[error("cannot reach a KDC: {cause}")]

@@ -28,6 +28,15 @@ pub(super) struct Failure {
     pub message: String,
 }
 
+/// How a server's host becomes part of its principal.
+#[derive(Clone, Copy)]
+pub(super) enum Naming {
+    /// Through DNS, as far as `krb5.conf` says. By default that includes a reverse look-up.
+    Resolved,
+    /// As Hadoop's own clients do.
+    AsWritten,
+}
+
 /// A login. One from a keytab has a cache of its own in memory, which goes with it.
 pub(super) struct Credential {
     handle: Owned,
@@ -114,9 +123,13 @@ impl Credential {
     }
 
     /// Proves the login to the web server on `host`, once. The server cannot pass it on.
-    pub fn token_for(&self, host: &str) -> Result<Vec<u8>, Failure> {
+    pub fn token_for(&self, host: &str, naming: Naming) -> Result<Vec<u8>, Failure> {
         let library = self.handle.library;
-        let target = import_name(library, &format!("HTTP@{host}"), HOST_BASED_SERVICE)?;
+        let target = match naming {
+            Naming::Resolved => import_name(library, &format!("HTTP@{host}"), HOST_BASED_SERVICE)?,
+            // With an empty realm, the library finds the host's own.
+            Naming::AsWritten => import_name(library, &format!("HTTP/{host}@"), PRINCIPAL)?,
+        };
         let (mut context, mut token) = (null_mut(), Output::new(library));
         // SAFETY: the credential and the name are live. The other pointers are locals, or null where allowed.
         let outcome = check(library, |minor| unsafe {

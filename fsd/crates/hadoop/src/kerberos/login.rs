@@ -13,7 +13,7 @@ use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::task::off_thread;
 
 use super::error::KerberosError;
-use super::gssapi::{Credential, Failure};
+use super::gssapi::{Credential, Failure, Naming};
 use super::library::Library;
 use super::settings::{KeytabEntry, Settings};
 
@@ -77,12 +77,7 @@ impl Kerberos {
     }
 
     pub(crate) async fn token_for(&self, host: String) -> Result<Vec<u8>, KerberosError> {
-        let token = self.with_login(move |login| {
-            login
-                .credential
-                .token_for(&host)
-                .map_err(|failure| explain(failure, &login.report.principal, &host))
-        });
+        let token = self.with_login(move |login| login.token_for(&host));
         token.await.inspect_err(|_| self.distrust_tickets())
     }
 
@@ -106,6 +101,20 @@ impl Kerberos {
         tokio::time::timeout(self.timeout, outcome)
             .await
             .map_err(|_| too_slow())?
+    }
+}
+
+impl Login {
+    fn token_for(&self, host: &str) -> Result<Vec<u8>, KerberosError> {
+        let ask = |naming| {
+            let token = self.credential.token_for(host, naming);
+            token.map_err(|failure| explain(failure, &self.report.principal, host))
+        };
+        match ask(Naming::Resolved) {
+            // The first error names both principals.
+            Err(unknown @ KerberosError::UnknownServer { .. }) => ask(Naming::AsWritten).map_err(|_| unknown),
+            outcome => outcome,
+        }
     }
 }
 
@@ -215,7 +224,10 @@ fn explain(Failure { code, message: cause }: Failure, principal: &str, host: &st
         code::CLIENT_EXPIRED | code::CLIENT_REVOKED | code::KEY_EXPIRED => {
             KerberosError::PrincipalDisabled { principal }
         }
-        code::SERVER_UNKNOWN if !host.is_empty() => KerberosError::UnknownServer { host: host.into() },
+        code::SERVER_UNKNOWN if !host.is_empty() => KerberosError::UnknownServer {
+            host: host.into(),
+            cause,
+        },
         code::PREAUTHENTICATION_FAILED | code::BAD_INTEGRITY if host.is_empty() => {
             KerberosError::StaleKey { principal }
         }

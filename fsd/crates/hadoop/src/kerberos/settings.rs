@@ -7,6 +7,7 @@ use super::keytab;
 use crate::conf::HadoopConf;
 use crate::machine;
 
+const KEYTAB_KEY: &str = "yarn.nodemanager.keytab";
 const DEFAULT_KEYTAB: &str = "/etc/krb5.keytab";
 
 /// A principal, and a keytab that holds its key.
@@ -28,7 +29,11 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn new(conf: &HadoopConf, principal: Option<String>, keytab: Option<PathBuf>) -> Self {
-        let site_keytab = || conf.get_trimmed("yarn.nodemanager.keytab").map(PathBuf::from);
+        // Cloudera Manager writes a bare name, and starts the NodeManager in the directory of its site files.
+        let site_keytab = || {
+            let dir = conf.origin(KEYTAB_KEY)?.file.parent()?;
+            Some(dir.join(conf.get_trimmed(KEYTAB_KEY)?))
+        };
         Self {
             is_explicit: principal.is_some() || keytab.is_some(),
             principal: principal.or_else(|| conf.get_trimmed("yarn.nodemanager.principal")),
