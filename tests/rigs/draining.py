@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import time
 import tomllib
 from pathlib import Path
 
@@ -98,9 +97,21 @@ def stored_capacity(node):
     return stored and tuple(json.loads(stored)["full"].values())
 
 
-def let_yarn_act():
-    """Long enough for a round of the daemon's, and for several heartbeats, at which YARN would kill."""
-    time.sleep(3)
+def let_yarn_act(cluster):
+    """Waits for several heartbeats, at which YARN would kill, and for a round of each draining daemon's."""
+
+    def requests(node):
+        sources = cluster.status(node)["yarn"]["sources"]
+        return next(source["requests"] for source in sources if source["name"] == "resource_manager")
+
+    def last_heartbeat():
+        return cluster.rm("/scheduler")["scheduler"]["schedulerInfo"]["health"]["lastrun"]
+
+    asked = {node: requests(node) for node in cluster.nodes if placement(cluster, node)}
+    for node, before in asked.items():
+        cluster.until(lambda n=node, b=before: requests(n) >= b + 3 or not placement(cluster, n))
+    heartbeats = set()
+    cluster.until(lambda: heartbeats.add(last_heartbeat()) or len(heartbeats) > 10)
 
 
 def use_label(cluster, node, is_used):

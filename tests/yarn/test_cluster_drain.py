@@ -76,7 +76,7 @@ def test_a_plain_drain_after_deadlines_kills_nothing(cluster):
     cluster.cli(cluster.other(node), "drain", "--no-wait", "--force")
     cluster.cli(node, "undrain")
 
-    # As the first release left it: the whole capacity, and a timeout that has run out.
+    # The whole capacity, and a timeout that has run out.
     for memory, timeout in [(0, 0), (FULL[0], -1)]:
         resize = {"resource": {"memory": memory, "vCores": FULL[1]}, "overCommitTimeout": timeout}
         cluster.rm(f"/nodes/{node.id}/resource", "POST", resize)
@@ -84,7 +84,7 @@ def test_a_plain_drain_after_deadlines_kills_nothing(cluster):
     job = Job(cluster)
     cluster.cli(cluster.other(node), "undrain")
     cluster.cli(node, "drain", "--no-wait")
-    let_yarn_act()
+    let_yarn_act(cluster)
     assert (job.node, job.is_alive(), cluster.capacity(node)) == (node, True, SMALLEST_CONTAINER)
 
 

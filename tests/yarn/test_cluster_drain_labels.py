@@ -32,7 +32,7 @@ def test_with_labels_a_master_hears_and_its_requests_wait_for_a_wholly_drained_c
         ([LABEL], FULL)
     ] * 2
     master.ask()
-    let_yarn_act()
+    let_yarn_act(cluster)
     assert (len(master.heard("started")), master.heard("ended")) == (1, [])
     cluster.cli(home, "undrain")
     assert master.wait_for_worker(2)[1] == home
@@ -85,6 +85,11 @@ def test_a_nodes_own_label_comes_back(cluster):
         cluster.start_process(node.daemon)
         cluster.cli(node, "undrain")
         assert draining.labels(cluster, node) == ["ssd"]
+        # So does a ResourceManager that was the standby at the undrain, and has a label store of its own.
+        cluster.stop_process(node.daemon)
+        cluster.start_process(node.daemon)
+        cluster.rm(f"{replace}?labels={LABEL}", "POST", {})
+        cluster.until(lambda: draining.labels(cluster, node) == ["ssd"])
     finally:
         cluster.rm(replace, "POST", {})
 
@@ -98,13 +103,13 @@ def test_a_drain_beside_a_decommission_kills_nothing_and_keeps_the_capacity(clus
     cluster.cli(node, "drain", "--no-wait")
     draining.exclude(cluster, node)
     try:
-        let_yarn_act()
+        let_yarn_act(cluster)
         assert job.is_alive() and draining.stored_capacity(node) == (None if has_label else FULL)
         assert ("do not cancel" in (draining.placement(cluster, node)["error"] or "")) != has_label
     finally:
         draining.exclude(cluster)
     if has_label:
-        let_yarn_act()
+        let_yarn_act(cluster)
         assert job.is_alive()
     else:
         # The warning is true: Hadoop gives back the size that it found, with a timeout of zero.

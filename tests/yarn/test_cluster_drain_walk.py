@@ -166,7 +166,7 @@ class Walk:
             self.cluster.stop_process(node.node_manager, signal.SIGKILL)
             draining.revive(self.cluster, node)
             # The ResourceManager shows the node as running all along, so wait until it has reconnected.
-            draining.let_yarn_act()
+            draining.let_yarn_act(self.cluster)
             self.reconnected |= {job.node for job in self.jobs_on(node)}
         return node
 
@@ -182,7 +182,7 @@ class Walk:
         for node in self.cluster.nodes:
             self.cluster.until(lambda node=node: draining.placement(self.cluster, node) is None)
             assert (self.cluster.capacity(node), draining.labels(self.cluster, node)) == (FULL, [])
-        draining.let_yarn_act()
+        draining.let_yarn_act(self.cluster)
         self.check()
 
 

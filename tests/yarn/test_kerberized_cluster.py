@@ -224,7 +224,7 @@ class TestHttpsAndShortTickets:
         cluster.until(lambda: "cannot reach a KDC" in errors(cluster, node).get("node_manager", ""))
         # A new connection to HDFS needs a ticket too.
         cluster.stop_process("nn1")
-        time.sleep(5)
+        cluster.until(lambda: "manifest" in errors(cluster, node))
         assert state() == before
 
         cluster.start_process("kdc")

@@ -109,9 +109,15 @@ impl Drainer {
         report.yarn_answered = Some(progress.is_open || progress.containers.is_some());
         report.notices = progress.warnings;
         report.application_count = progress.applications.as_ref().map(|all| all.len() as u64);
-        let applications = progress.applications.into_iter().flatten().map(Into::into);
         let may_see =
             |id: &_| caller.is_admin || self.node.app(id).is_some_and(|app| app.owner.uid == caller.uid);
+        // Queued containers have no record here, and without the plug-in none has.
+        let of_yarn = progress.container_ids.iter().filter(|_| report.draining);
+        let visible = of_yarn.filter(|id| may_see(&id.application().into()));
+        report.remaining.extend(visible.map(ToString::to_string));
+        report.remaining.sort_unstable();
+        report.remaining.dedup();
+        let applications = progress.applications.into_iter().flatten().map(Into::into);
         report.applications = applications.filter(may_see).collect();
         report
     }

@@ -17,6 +17,7 @@ use crate::client::HadoopClient;
 use crate::health::Health;
 use crate::replies::{AppList, LocalApp, NodeInfo, NodeManagerInfo, OneApp, RuntimeBeans};
 use crate::request::Request;
+use crate::scheduler_replies::OneProperty;
 use crate::server_group::ServerGroup;
 
 /// The NodeManager starts and stops services before it answers.
@@ -109,6 +110,12 @@ impl NodeManager {
                 .await,
         )?;
         Ok(reply.map(|reply| reply.app))
+    }
+
+    /// A value of the configuration that the NodeManager runs with. It refuses a key that is not set.
+    pub async fn setting(&self, key: &str) -> Result<String, HttpError> {
+        let reply: OneProperty = self.json(Request::setting(key)).await?;
+        Ok(reply.property.value)
     }
 
     /// The NodeManager's list of its auxiliary services, as it sent it.

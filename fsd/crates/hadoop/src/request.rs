@@ -54,6 +54,11 @@ impl Request {
         }
     }
 
+    /// Every server of Hadoop's answers this.
+    pub fn setting(key: &str) -> Self {
+        Self::get(&["conf"]).query("name", key)
+    }
+
     pub fn query(mut self, name: &'static str, value: &str) -> Self {
         self.query.push((name, value.into()));
         self

@@ -64,11 +64,8 @@ impl ResourceManager {
 
     /// A value of the ResourceManager's own configuration. It refuses a key that is not set.
     pub async fn setting(&self, key: &str) -> Result<String, HttpError> {
-        Ok(self
-            .json::<OneProperty>(Request::get(&["conf"]).query("name", key))
-            .await?
-            .property
-            .value)
+        let reply: OneProperty = self.json(Request::setting(key)).await?;
+        Ok(reply.property.value)
     }
 
     pub async fn labels(&self) -> Result<Vec<Label>, HttpError> {

@@ -25,6 +25,8 @@ pub struct Progress {
     pub is_open: bool,
     /// How many containers are left. `None` if YARN has not said.
     pub containers: Option<u32>,
+    /// Those of them that have reached the NodeManager.
+    pub container_ids: Vec<ContainerId>,
     /// The applications that may still fetch data from the node. `None` if that is not known.
     pub applications: Option<Vec<ApplicationId>>,
     /// Why the goal is not reached.

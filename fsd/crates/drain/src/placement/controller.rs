@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_hadoop::scheduler_replies::NodeReport;
 use yarn_sysfs_yarn::Host;
@@ -15,8 +15,9 @@ use super::control::{self, DrainControl, Progress, Request};
 use super::decider::{Decider, Findings};
 use super::facts::{Facts, NodeManagerFacts};
 use super::model::{Goal, Step};
+use super::saved::{OwnLabel, SavedLabel};
 use super::signals::Signals;
-use super::survey::{self, LabelUse, UnfitLabel};
+use super::survey::{self, LabelUse, NODE_MANAGER_TIMEOUT, UnfitLabel};
 use super::{messages, storage};
 
 /// A restarted NodeManager registers with its full capacity, so one change is not enough.
@@ -26,8 +27,8 @@ const SHORTFALL_LIFE: Duration = Duration::from_secs(10);
 /// The overcommit timer runs for 24.8 days.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_STEPS: usize = 40;
-/// The ResourceManager's word must not wait long for a NodeManager that hangs.
-const NODE_MANAGER_TIMEOUT: Duration = Duration::from_secs(4);
+/// How often a node that does not drain looks for the drain's label.
+const IDLE_INTERVAL: Duration = Duration::from_secs(15);
 
 struct Controller {
     host: Host,
@@ -38,6 +39,9 @@ struct Controller {
     found_at: Instant,
     renewed_at: Instant,
     unfit_label: Option<UnfitLabel>,
+    own_label: OwnLabel,
+    /// Whether the cluster has labels on. `None` if that is to be asked.
+    has_labels: Option<bool>,
     signals: Signals,
 }
 
@@ -59,6 +63,8 @@ pub(crate) fn start(host: &Host, state: &Arc<YarnState>, control: &DrainControl)
         found_at: Instant::now(),
         renewed_at: Instant::now(),
         unfit_label: None,
+        own_label: storage::load(&host.store, storage::OWN_LABEL)?.unwrap_or_default(),
+        has_labels: None,
         signals: Signals::default(),
     };
     host.tasks.spawn("keep up a drain", controller.run());
@@ -75,17 +81,21 @@ impl Controller {
             if request != last {
                 self.decider.findings = Findings::default();
                 self.unfit_label = None;
+                self.has_labels = None;
             }
             if request.goal != last.goal {
                 self.signals = Signals::default();
             }
             if request != last || self.found_at.elapsed() > SHORTFALL_LIFE {
                 self.decider.findings.shortfall = None;
+                // The NodeManager may have been restarted with the plug-in.
+                self.decider.findings.keeps_opportunistic.take_if(|keeps| *keeps);
                 self.found_at = Instant::now();
             }
             last = request;
             if self.renewed_at.elapsed() > RENEWAL_INTERVAL {
                 self.decider.timer_is_safe = false;
+                self.has_labels = None;
                 self.renewed_at = Instant::now();
             }
             if request.goal != Goal::Open || self.decider.has_changed_yarn() {
@@ -101,14 +111,95 @@ impl Controller {
                         ..Progress::default()
                     },
                 );
-            }
-            let wait = if is_idle {
-                Duration::MAX
+                self.idle().await;
             } else {
-                pause.next_delay()
-            };
-            timeout(wait, self.requests.changed()).await.ok();
+                timeout(pause.next_delay(), self.requests.changed()).await.ok();
+            }
         }
+    }
+
+    /// Returns after a while, or as soon as there is a new request.
+    async fn idle(&mut self) {
+        let mut requests = self.requests.clone();
+        let look = async {
+            sleep(IDLE_INTERVAL).await;
+            self.find_stray_label().await
+        };
+        let found = tokio::select! {
+            _ = requests.changed() => return,
+            found = look => found,
+        };
+        match found {
+            // With a record, it is undone like any drain's.
+            Ok(Some(record)) => self.save_label(Some(record)).await,
+            Ok(None) => {}
+            Err(error) => tracing::debug!(error = format!("{error:#}"), "cannot read the node's label"),
+        }
+    }
+
+    /// Each ResourceManager may keep labels on its own disk, so a failover can bring back that of an old drain.
+    async fn find_stray_label(&mut self) -> Result<Option<SavedLabel>> {
+        let name = &self.state.config.drain_label;
+        if name.is_empty() {
+            return Ok(None);
+        }
+        if self.has_labels.is_none() {
+            self.has_labels = Some(survey::has_labels_on(&self.state).await?);
+        }
+        if self.has_labels == Some(false) {
+            return Ok(None);
+        }
+        let report = self.state.resource_manager.node(&self.state.node_id()?).await?;
+        let Some(report) = report.filter(|report| report.node_labels.contains(name)) else {
+            return Ok(None);
+        };
+        tracing::warn!(
+            label = name,
+            "the node has a drain's label, but does not drain; taking it off"
+        );
+        Ok(Some(SavedLabel {
+            name: name.clone(),
+            previous: self.own_label.name.clone(),
+            node: Some(report.id),
+            ..SavedLabel::default()
+        }))
+    }
+
+    async fn save_label(&mut self, record: Option<SavedLabel>) {
+        let store = &self.host.store;
+        let previous = record.as_ref().and_then(|saved| saved.previous.clone());
+        // Also from the record that goes, which an earlier release may have made.
+        if let Some(saved) = record.as_ref().or(self.decider.label.as_ref())
+            && saved.previous != self.own_label.name
+        {
+            self.own_label.name.clone_from(&saved.previous);
+            storage::save(store, storage::OWN_LABEL, Some(&self.own_label)).await;
+        }
+        storage::save(store, storage::LABEL, record.as_ref()).await;
+        self.state.label_before_drain.send_replace(previous);
+        self.decider.label = record;
+    }
+
+    /// The ResourceManager keeps the label of an id that has gone, and a NodeManager may get that port again.
+    async fn unlabel_former_id(&mut self, node: &str) -> Result<()> {
+        let Some(mut saved) = self.decider.label.clone() else {
+            return Ok(());
+        };
+        let Some(former) = saved.node.replace(node.into()).filter(|former| former != node) else {
+            return Ok(());
+        };
+        let resource_manager = &self.state.resource_manager;
+        match resource_manager
+            .set_label(&former, saved.previous.as_deref())
+            .await
+        {
+            Err(refusal) if survey::is_refusal(&refusal) => {
+                tracing::warn!(former, %refusal, "the node's former id keeps its label");
+            }
+            outcome => outcome?,
+        }
+        self.save_label(Some(saved)).await;
+        Ok(())
     }
 
     async fn attempt(&mut self, request: Request) {
@@ -117,7 +208,7 @@ impl Controller {
             Ok(None) => {}
             Err(error) => {
                 let subject = match request.goal {
-                    Goal::Open => "the node's capacity is not back yet",
+                    Goal::Open => "the node's label or capacity is not back yet",
                     _ => "cannot stop YARN placing containers",
                 };
                 self.control
@@ -129,7 +220,10 @@ impl Controller {
     /// `None` if the goal changed meanwhile.
     async fn take_steps(&mut self, request: Request) -> Result<Option<(Instant, Progress)>> {
         let node = self.state.node_id()?;
+        self.unlabel_former_id(&node).await?;
         let (mut heard_at, mut report, mut facts) = self.read(&node).await?;
+        // After a failover, the other ResourceManager may not have the label yet.
+        self.decider.findings.label.take_if(|label| label.is_some());
         for _ in 0..MAX_STEPS {
             if *self.requests.borrow() != request {
                 return Ok(None);
@@ -200,6 +294,9 @@ impl Controller {
                 }
             }
             Step::FindMinimum => decider.findings.minimum = Some(survey::minimum_allocation(state).await?),
+            Step::FindOpportunistic => {
+                decider.findings.keeps_opportunistic = Some(survey::keeps_opportunistic(state).await?);
+            }
             Step::FindShortfall(full) => match survey::shortfall(state, report, full).await {
                 Ok(shortfall) => decider.findings.shortfall = Some(shortfall),
                 Err(error) if goal == (Goal::Closed { force: false }) => return Err(error),
@@ -217,11 +314,9 @@ impl Controller {
                 decider.capacity = record;
             }
             Step::SaveLabel(record) => {
-                storage::save(&host.store, storage::LABEL, record.as_ref()).await;
-                state
-                    .label_before_drain
-                    .send_replace(record.as_ref().and_then(|saved| saved.previous.clone()));
-                decider.label = record;
+                let node = Some(report.id.clone());
+                self.save_label(record.map(|saved| SavedLabel { node, ..saved }))
+                    .await;
             }
             Step::SetLabel(label) => {
                 match state

@@ -17,6 +17,7 @@ use super::saved::{CustomResources, SavedCapacity, SavedLabel, nudged};
 pub(super) struct Findings {
     pub label: Option<Option<String>>,
     pub minimum: Option<Size>,
+    pub keeps_opportunistic: Option<bool>,
     pub shortfall: Option<Option<Shortfall>>,
 }
 
@@ -139,6 +140,9 @@ impl Decider {
         if !is_labelled && let Some(step) = self.set_label(facts) {
             return step;
         }
+        if let Some(step) = self.mind_opportunistic(goal, facts) {
+            return step;
+        }
         let must_preempt = goal == Goal::Evicted && facts.containers > 0;
         if is_labelled && (!must_preempt || facts.size.is_none()) {
             let step = self.give_notice(facts).or_else(|| self.restore_size(facts));
@@ -163,6 +167,19 @@ impl Decider {
         {
             Some(minimum) => self.shrink(goal, facts, size, minimum),
             None => self.save_capacity(facts, size),
+        }
+    }
+
+    /// On a shrunk node they would wait for room for ever. `None` if the node may be closed.
+    fn mind_opportunistic(&mut self, goal: Goal, facts: &Facts) -> Option<Step> {
+        match self.findings.keeps_opportunistic {
+            _ if facts.state == NodeState::Decommissioning => None,
+            None => Some(Step::FindOpportunistic),
+            Some(true) if goal == (Goal::Closed { force: false }) => {
+                let blocked = Step::Done(Outcome::Blocked(Obstacle::Opportunistic));
+                Some(self.restore_size(facts).unwrap_or(blocked))
+            }
+            Some(_) => None,
         }
     }
 

@@ -28,7 +28,7 @@ fn a_plain_drain_kills_nothing_whatever_came_before() {
             yarn.decommission();
             yarn.recommission();
         }),
-        ("the first release's record, and its expired timer", |yarn| {
+        ("release 0.1.0's record, and its expired timer", |yarn| {
             yarn.reach(Goal::Evicted);
             yarn.resize(FULL, None);
             let record = r#"{"full":{"memory_mb":8192,"vcores":8},"minimum":{"memory_mb":1024,"vcores":1}}"#;
@@ -46,6 +46,24 @@ fn a_plain_drain_kills_nothing_whatever_came_before() {
             yarn.pass_a_day();
         }
         assert_eq!((&yarn.containers, yarn.size), (&running, MINIMUM), "{past}");
+    }
+}
+
+#[test]
+fn a_node_that_keeps_opportunistic_containers_is_not_shrunk_or_called_closed() {
+    for has_drain_label in [false, true] {
+        let mut yarn = Simulation::new(&[2048]);
+        yarn.keeps_opportunistic = true;
+        yarn.has_drain_label = has_drain_label;
+        assert_eq!(yarn.reach(DRAIN), Outcome::Blocked(Obstacle::Opportunistic));
+        assert_eq!((yarn.size, yarn.label.is_some()), (FULL, has_drain_label));
+        assert!(matches!(
+            yarn.reach(Goal::Closed { force: true }),
+            Outcome::Closed(_)
+        ));
+        assert_eq!(yarn.reach(Goal::Open), Outcome::Open);
+        yarn.decommission();
+        assert!(matches!(yarn.reach(DRAIN), Outcome::Closed(_)));
     }
 }
 

@@ -8,12 +8,16 @@ use super::model::{ClosedBy, Delay, Obstacle, Outcome, Shortfall};
 const CANCELLING_KILLS: &str = "do not cancel this node's decommission while containers run: YARN would \
     give back the drain's shrunk capacity, and preempt what does not fit";
 
+const KEEPS_OPPORTUNISTIC: &str =
+    "YARN still places opportunistic containers here, and the NodeManager does not send them back";
+
 pub(super) fn progress(outcome: &Outcome, decider: &Decider, facts: &Facts) -> Progress {
     let local = facts.node_manager.as_ref();
     Progress {
         is_closed: matches!(outcome, Outcome::Closed(_)),
         is_open: *outcome == Outcome::Open,
         containers: Some(facts.containers_left()),
+        container_ids: local.map(|local| local.containers.clone()).unwrap_or_default(),
         applications: match local {
             Some(local) => Some(local.applications.clone()),
             // YARN has told the applications that the node is gone.
@@ -44,6 +48,9 @@ fn error(outcome: &Outcome, decider: &Decider) -> Option<String> {
             before Hadoop 3.3; turn on yarn.node-labels.enabled"
                 .into()
         }
+        Outcome::Blocked(Obstacle::Opportunistic) => format!(
+            "{KEEPS_OPPORTUNISTIC}; restart it with this release's plug-in, or decommission the node in YARN"
+        ),
         Outcome::Blocked(Obstacle::Largest(shortfall)) => format!(
             "YARN still places containers here: without this node, {}, which can fail the applications that \
              are running; the node closes when they have ended, at a deadline, or with `drain --force`",
@@ -56,6 +63,10 @@ fn warnings(outcome: &Outcome, decider: &Decider, facts: &Facts) -> Vec<String> 
     let mut warnings = Vec::new();
     if facts.state == NodeState::Decommissioning && decider.capacity.is_some() && facts.containers > 0 {
         warnings.push(CANCELLING_KILLS.into());
+    }
+    let is_forced_shut = facts.state == NodeState::Active && matches!(outcome, Outcome::Closed(_));
+    if is_forced_shut && decider.findings.keeps_opportunistic == Some(true) {
+        warnings.push(KEEPS_OPPORTUNISTIC.into());
     }
     if *outcome == Outcome::Closed(ClosedBy::Size) {
         warnings.extend(

@@ -20,6 +20,8 @@ pub enum Goal {
 pub(super) enum Step {
     FindLabel,
     FindMinimum,
+    /// Find out whether opportunistic containers would stay on the closed node.
+    FindOpportunistic,
     /// Find out what the cluster loses without a node of this size.
     FindShortfall(Size),
     SaveCapacity(Option<SavedCapacity>),
@@ -61,6 +63,8 @@ pub(super) enum Obstacle {
     Largest(Shortfall),
     /// Hadoop before 3.3 neither shows nor changes a node's capacity.
     NoResizing,
+    /// YARN places these whatever a node's label and size, and the NodeManager does not send them back.
+    Opportunistic,
 }
 
 /// YARN refuses a request that is larger than every node. This is what shrinking ours would do to that.

@@ -29,11 +29,19 @@ pub(super) struct SavedLabel {
     pub name: String,
     /// The node's own, if it had one.
     pub previous: Option<String>,
+    /// The id that was labelled. It changes with the NodeManager's port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     /// Whether the ApplicationMasters have had their notice, or cannot safely be given one.
     #[serde(default)]
     pub notice_is_done: bool,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct OwnLabel {
+    pub name: Option<String>,
 }
 
 /// The ResourceManager ignores a resize that changes nothing, and the timeout that comes with it.

@@ -28,6 +28,7 @@ pub(super) struct Simulation {
     pub label: Option<String>,
     pub has_drain_label: bool,
     pub has_gpu: bool,
+    pub keeps_opportunistic: bool,
     pub shortfall: Option<Shortfall>,
     /// With the megabytes of each.
     pub containers: Vec<(ContainerId, u64)>,
@@ -166,6 +167,9 @@ impl Simulation {
         match self.decider.next(self.goal, &self.facts()) {
             Step::FindLabel => self.decider.findings.label = Some(self.has_drain_label.then(|| LABEL.into())),
             Step::FindMinimum => self.decider.findings.minimum = Some(MINIMUM),
+            Step::FindOpportunistic => {
+                self.decider.findings.keeps_opportunistic = Some(self.keeps_opportunistic)
+            }
             Step::FindShortfall(_) => self.decider.findings.shortfall = Some(self.shortfall.clone()),
             Step::SaveCapacity(record) => self.decider.capacity = record,
             Step::SaveLabel(record) => self.decider.label = record,

@@ -7,6 +7,8 @@ use yarn_sysfs_store::{Durability, Store, StoreError};
 const KIND: &str = "yarn";
 pub(super) const CAPACITY: &str = "capacity";
 pub(super) const LABEL: &str = "label";
+/// The node's own label at its last drain. It stays, for a ResourceManager that missed the undrain.
+pub(super) const OWN_LABEL: &str = "own-label";
 
 pub(super) fn load<T: DeserializeOwned>(store: &Store, key: &str) -> Result<Option<T>, StoreError> {
     store.get(KIND, key)

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::timeout;
 use yarn_sysfs_hadoop::scheduler_replies::{ClusterMetrics, NodeReport, Resource, Size};
 use yarn_sysfs_net::HttpError;
 use yarn_sysfs_yarn::YarnState;
@@ -13,6 +15,10 @@ use super::model::Shortfall;
 
 /// In a larger cluster the list of nodes is costly, so its totals are tried first.
 const SMALL_CLUSTER: u64 = 50;
+/// The ResourceManager's word must not wait long for a NodeManager that hangs.
+pub(super) const NODE_MANAGER_TIMEOUT: Duration = Duration::from_secs(4);
+/// The plug-in sets this in the running NodeManager's configuration.
+const SENDS_BACK_KEY: &str = "yarn.nodemanager.sysfs.sends-back";
 
 pub(super) enum LabelUse {
     /// The cluster has labels off, or the daemon is told to use none.
@@ -68,8 +74,27 @@ pub(super) async fn prepare_label(state: &YarnState) -> Result<LabelUse> {
     })
 }
 
-async fn has_labels_on(state: &YarnState) -> Result<bool> {
-    let switch: Option<String> = setting(state, "yarn.node-labels.enabled").await?;
+pub(super) async fn has_labels_on(state: &YarnState) -> Result<bool> {
+    is_on(state, "yarn.node-labels.enabled").await
+}
+
+/// Whether YARN places opportunistic containers, and the NodeManager is not known to send them back.
+pub(super) async fn keeps_opportunistic(state: &YarnState) -> Result<bool> {
+    let is_placed = is_on(
+        state,
+        "yarn.resourcemanager.opportunistic-container-allocation.enabled",
+    )
+    .await?
+        || is_on(state, "yarn.nodemanager.distributed-scheduling.enabled").await?;
+    if !is_placed {
+        return Ok(false);
+    }
+    let answer = timeout(NODE_MANAGER_TIMEOUT, state.node_manager.setting(SENDS_BACK_KEY)).await;
+    Ok(!matches!(answer, Ok(Ok(value)) if value == "true"))
+}
+
+async fn is_on(state: &YarnState, key: &str) -> Result<bool> {
+    let switch: Option<String> = setting(state, key).await?;
     Ok(switch.is_some_and(|switch| switch.eq_ignore_ascii_case("true")))
 }
 
