@@ -252,7 +252,7 @@ def _node_manager(node: Node, options: Options, mark: str) -> Properties:
             properties[f"{nm}.aux-services.manifest.reload-ms"] = 1000
     if options.daemons:
         properties[f"{nm}.sysfs.dir"] = node.sysfs_dir
-        properties[f"{nm}.sysfs.binary"] = options.command(node.dir.parent)
+        properties[f"{nm}.sysfs.binary"] = node.dir.parent / "bin" / "yarn-sysfs"
         # Containers find the command as they would where it is installed.
         properties[f"{nm}.force.path"] = f"{node.dir.parent}/bin:/usr/bin:/bin"
     if options.secure:

@@ -58,6 +58,14 @@ note updated cat $job/{cpu.max,memory.max}
 note oom hog
 note forks yarn-sysfs run --pids 5 sh -c 'for i in 1 2 3 4 5 6 7; do sleep 600 & echo $i; done'
 yarn-sysfs container stop job
+mkdir -p hadoop/job; echo +cpu > hadoop/cgroup.subtree_control
+granted() {
+    yarn-sysfs run --yarn --id "$1" --app web --hadoop-cgroup "$PWD/hadoop/job" --vcores 1 --memory 64M -- \\
+        cp /hadoop/yarn/sysfs/self/limits.json "$OUT/$1.json"
+}
+note split granted split
+echo +memory +pids > hadoop/cgroup.subtree_control
+note unused granted unused
 mkdir scope
 note private sh -c 'echo 0 > scope/cgroup.procs; exec yarn-sysfs --dir /run/none run --memory 64M "$@"' sh \\
     sh -c 'cat scope/*/c-*/memory.max'
@@ -115,6 +123,13 @@ def test_v2_limits_read_back_and_change_after_a_restart(v2):
 def test_v2_oom_kill_and_fork_limit(v2):
     assert v2["oom"].endswith("out of memory (limit 32 MiB)\nexit 137\n")
     assert v2["forks"].startswith("1\n2\n3\n4\nsh:") and "Cannot fork" in v2["forks"]
+
+
+def test_v2_a_controller_that_hadoops_cgroup_leaves_out_fails_no_job(v2):
+    for case in ["split", "unused"]:
+        assert v2[case] == "exit 0\n"
+        limits = json.loads((v2.out / f"{case}.json").read_text())
+        assert (limits["enforced_by_hadoop"], limits["not_enforced"]) == (["cpu"], ["memory"]), case
 
 
 def test_v2_usage(v2):

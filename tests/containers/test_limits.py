@@ -230,7 +230,7 @@ def test_hadoops_keys_and_formulas_under_a_capped_parent(make_daemon, scratch):
         f"<property><name>yarn.nodemanager.{k}</name><value>{v}</value></property>" for k, v in keys.items()
     )
     (scratch / "yarn-site.xml").write_text(f"<configuration>{properties}</configuration>")
-    daemon = make_daemon(args=["--hadoop-conf", scratch])
+    daemon = make_daemon("[resources]\nenforce_yarn_memory = true", ["--hadoop-conf", scratch])
     files = ["cpu.cfs_quota_us", "cpu.cfs_period_us", "cpu.shares", "memory.swappiness"]
     with running(daemon, "job", "--yarn", "--vcores", "2", "--memory", "101M") as job:
         parent = cgroups_of(job["pid"])["cpu"].parent

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import tempfile
@@ -9,12 +10,18 @@ from pathlib import Path
 
 import pytest
 
+from rigs import is_alive
+from rigs.cluster import SECURE
+from rigs.scripted_master import ScriptedMaster
 from trial_cluster import accounts, layout
 
 VIEW = "/hadoop/yarn/sysfs"
 IDLE = "echo ready; while :; do sleep 0.1; done\n"
-HOG = "head -c 512M /dev/zero | tail >/dev/null\n"
+# Hadoop's cgroup kills only the process that overflows, so the script has to end with it.
+HOG = """exec awk 'BEGIN { s = "xxx"; for (i = 0; i < 26; i++) s = s s }'\n"""
+NO_VIEW = {"A": "b"}
 KILLED_EXCEEDED_PMEM = -104
+BOTH_EXECUTORS = pytest.mark.parametrize("executor", ["default", pytest.param("linux", marks=SECURE)])
 
 
 def start(cluster, script, **options):
@@ -55,6 +62,102 @@ def kernel_memory_limit(pid):
     return int(Path(f"/sys/fs/cgroup{groups['']}/memory.max").read_text())
 
 
+def listed(cluster, node):
+    """What the daemon knows of each container."""
+    containers = json.loads(cluster.cli(node, "container", "list", "--json"))["containers"]
+    return {container["id"]: container for container in containers}
+
+
+@contextlib.contextmanager
+def memory_enforced(cluster):
+    """The daemons hold containers to the memory that YARN granted."""
+
+    def configure(change):
+        for node in cluster.nodes:
+            config = node.dir / "daemon.toml"
+            config.write_text(change(config.read_text()))
+            if cluster.processes.get(node.daemon):
+                cluster.cli(node, "upgrade")
+
+    setting = "resources = { enforce_yarn_memory = true }\n"
+    configure(lambda text: setting + text)
+    try:
+        yield
+    finally:
+        configure(lambda text: text.replace(setting, ""))
+
+
+@contextlib.contextmanager
+def daemons_stopped(cluster):
+    for node in cluster.nodes:
+        cluster.stop_process(node.daemon)
+    yield
+    for node in cluster.nodes:
+        cluster.start_process(node.daemon)
+
+
+@contextlib.contextmanager
+def daemons_hung(cluster):
+    """Every process of theirs is stopped, so calls and reads of the tree wait."""
+    pids = [process["pid"] for node in cluster.nodes for process in cluster.status(node)["processes"]]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in reversed(pids):
+            os.kill(pid, signal.SIGCONT)
+
+
+def assert_out_of_memory(cluster, app):
+    status, diagnostics = outcome(cluster, app)
+    assert status == KILLED_EXCEEDED_PMEM
+    assert "out of memory (limit 64 MiB)" in diagnostics
+
+
+def assert_limits_follow_a_resize(cluster, by_hadoop=False):
+    master = ScriptedMaster(cluster, 128, resized=320)
+    worker = master.wait_for_grant()
+    master.tell("start")
+    pid = cluster.until(lambda: cluster.pid_of(worker))
+    cluster.until(lambda: kernel_memory_limit(pid) == 128 << 20)
+    master.tell("resize")
+    node = cluster.containers(master.app)[worker]
+    cluster.until(
+        lambda: int(cluster.nm(node, f"/containers/{worker}")["container"]["totalMemoryNeededMB"]) == 320
+    )
+    # Hadoop rewrites its cgroups only when a container is promoted or demoted.
+    enforced = (128 if by_hadoop else 320) << 20
+    cluster.until(lambda: kernel_memory_limit(pid) == enforced)
+    cluster.until(lambda: limits(cluster, node, master.app, worker)["memory_bytes"] == enforced)
+
+
+def assert_containers_are_recovered(cluster):
+    gates = shared_dir(cluster)
+    down, back = gates / "down", gates / "back"
+    ends_unseen = start(cluster, f"{after(down)}exit 7")
+    overflows_unseen = start(cluster, f"{after(down)}{HOG}", memory=64)
+    ends_later = start(cluster, f"{after(back)}cat {VIEW}/node.json && exit 9")
+    overflows_later = start(cluster, f"{after(back)}{HOG}", memory=64)
+    is_killed_later = start(cluster, f"trap 'echo term; exit' TERM\n{IDLE}")
+    unseen = [cluster.pid_of(container) for _, container, _ in (ends_unseen, overflows_unseen)]
+
+    stop_node_managers(cluster)
+    down.touch()
+    cluster.until(lambda: not any(map(is_alive, unseen)))
+    start_node_managers(cluster)
+
+    assert outcome(cluster, ends_unseen[0])[0] == 7
+    assert_out_of_memory(cluster, overflows_unseen[0])
+    back.touch()
+    assert outcome(cluster, ends_later[0])[0] == 9
+    assert_out_of_memory(cluster, overflows_later[0])
+    app, container, node = is_killed_later
+    assert cluster.containers(app) == {container: node}
+    cluster.kill(app)
+    cluster.until(lambda: "term" in cluster.output(container))
+
+
 def stop_node_managers(cluster):
     for node in cluster.nodes:
         if cluster.processes.get(node.node_manager):
@@ -91,9 +194,11 @@ def restart_node_managers(cluster, properties):
 
 
 def shared_dir(cluster, user="alice"):
-    """A new directory of a job user's on a secure cluster, who cannot reach pytest's."""
+    """A new directory for a job. On a secure cluster, its user cannot reach pytest's."""
+    (cluster.dir / "tmp").mkdir(exist_ok=True)
     path = Path(tempfile.mkdtemp(dir=cluster.dir / "tmp"))
-    accounts.give(path, user, 0o700)
+    if cluster.options.secure:
+        accounts.give(path, user, 0o700)
     return path
 
 

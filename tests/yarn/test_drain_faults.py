@@ -9,8 +9,9 @@ import pytest
 
 from rigs import NOBODY, as_user, require_programs, run, wait_until
 from rigs.containers import loop_disk, running, show
-from rigs.fake_yarn import NodeManager, ResourceManager, app_id, write_site
-from rigs.operating import silent_yarn
+from rigs.draining import LABEL
+from rigs.fake_yarn import NodeManager, ResourceManager, app_id, container_id, write_site
+from rigs.operating import findings, silent_yarn
 
 FULL = {"memory": 8192, "vCores": 8}
 ZERO = {"memory": 0, "vCores": 0}
@@ -21,11 +22,13 @@ class Scheduler(ResourceManager):
 
     def __init__(self):
         self.size = FULL
+        self.labelled = set()
         super().__init__()
 
     def node(self, node_id, size):
         report = {"id": node_id, "state": "RUNNING", "numContainers": 0, "usedMemoryMB": 0}
         report |= {"usedVirtualCores": 0, "availMemoryMB": (size or FULL)["memory"]}
+        report["nodeLabels"] = [LABEL] if node_id in self.labelled else []
         return report | ({"totalResource": size} if size else {})
 
     def route(self, path):
@@ -37,19 +40,38 @@ class Scheduler(ResourceManager):
             case ["nodes", _, "resource"]:
                 self.size = self.posted["resource"]
                 return 200, {}
+            case ["nodes", node_id, "replace-labels"]:
+                # The daemon sets a label only to change it.
+                self.labelled ^= {node_id}
+                return 200, b""
+            case ["get-node-labels"]:
+                return 200, {"nodeLabelInfo": [{"name": LABEL, "exclusivity": True}]}
+            case ["scheduler"]:
+                return 200, {"scheduler": {"schedulerInfo": {"type": "capacityScheduler"}}}
+        return super().route(path)
+
+
+class ConfiguredNodeManager(NodeManager):
+    """Answers with `setting` for any key of its configuration."""
+
+    setting = None
+
+    def route(self, path):
+        if path == "/conf" and self.setting:
+            return 200, {"property": {"value": self.setting}}
         return super().route(path)
 
 
 @pytest.fixture
 def yarn(scratch, make_daemon):
-    scheduler, manager = Scheduler(), NodeManager("127.0.1.1")
+    scheduler, manager = Scheduler(), ConfiguredNodeManager("127.0.1.1")
     site = {
         "yarn.resourcemanager.webapp.address": scheduler.address,
         "yarn.nodemanager.webapp.address": manager.address,
     }
 
-    def start(config=""):
-        flags = ["--hadoop-conf", write_site(scratch / "conf", site)]
+    def start(config="", properties=None):
+        flags = ["--hadoop-conf", write_site(scratch / "conf", site | (properties or {}))]
         daemon = make_daemon(f"{config}\n[yarn]\npoll_interval = 0.05", flags)
         wait_until(lambda: daemon.status()["yarn"]["node_id"])
         return daemon
@@ -115,6 +137,61 @@ def test_applications_are_waited_for_until_the_nodemanager_says_that_they_have_e
             assert drain.wait(30) == 0 and drain.stdout.read() == "drained: no container is left\n"
         finally:
             drain.kill()
+
+
+def test_a_drain_names_the_containers_that_only_the_nodemanager_knows(yarn):
+    yarn.nm.run(1, container_id(1))
+    daemon = yarn.start()
+    said = json.loads(daemon.cli("drain", "--no-wait", "--json").stdout)
+    assert (said["remaining"], said["empty"]) == ([container_id(1)], False)
+    ask = "curl", "-s", "--unix-socket", daemon.dir / "api.sock", "http://localhost/v1/drain"
+    assert json.loads(run(*as_user(NOBODY, *ask)).stdout)["remaining"] == []
+
+
+def test_a_node_that_would_keep_opportunistic_containers_is_neither_shrunk_nor_called_drained(yarn):
+    daemon = yarn.start(
+        properties={"yarn.resourcemanager.opportunistic-container-allocation.enabled": "true"}
+    )
+    done = daemon.cli("drain", "--no-wait", "--json")
+    assert "opportunistic" in done.stderr and not json.loads(done.stdout)["empty"] and yarn.rm.size == FULL
+    yarn.nm.setting = "true"
+    done = daemon.cli("drain")
+    assert (done.stdout, done.stderr, yarn.rm.size) == ("drained: no container is left\n", "", ZERO)
+
+
+def test_the_label_follows_the_nodemanager_to_another_port(yarn):
+    daemon = yarn.start(properties={"yarn.node-labels.enabled": "true"})
+    daemon.cli("drain")
+    assert yarn.rm.labelled == {yarn.nm.id}
+    yarn.nm.id = f"{yarn.nm.host}:40000"
+    daemon.kill("agent")
+    wait_until(lambda: yarn.rm.labelled == {yarn.nm.id})
+    daemon.cli("undrain")
+    assert not yarn.rm.labelled
+
+
+def test_a_label_that_no_drain_accounts_for_is_taken_off(yarn):
+    yarn.rm.labelled = {yarn.nm.id}
+    yarn.start(properties={"yarn.node-labels.enabled": "true"})
+    wait_until(lambda: not yarn.rm.labelled, 60)
+
+
+def test_doctor_compares_the_running_executor_with_the_site_files(yarn, scratch):
+    key, plugin = "yarn.nodemanager.container-executor.class", "io.github.yarnsysfs.nodemanager.Sysfs"
+    stock = "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor"
+    daemon = yarn.start()
+    site_file = scratch / "conf" / "yarn-site.xml"
+    plain = site_file.read_text()
+    for configured, yarn.nm.setting, verdict in [
+        (f"{plugin}ContainerExecutor", f"{plugin}ContainerExecutor", "ok"),
+        (f"{plugin}ContainerExecutor", stock, "failed"),
+        (f"{plugin}LinuxContainerExecutor", f"{plugin}ContainerExecutor", "failed"),
+        (f"{plugin}ContainerExecutor", None, "warning"),
+        (stock, stock, "warning"),
+    ]:
+        site_file.write_text(plain.replace("</conf", f"<property name='{key}' value='{configured}'/></conf"))
+        (check,) = findings(daemon.command("doctor"))["plug-in"]
+        assert check["verdict"] == verdict, check
 
 
 @contextlib.contextmanager

@@ -10,19 +10,21 @@ from pathlib import Path
 import pytest
 
 import rigs
-from rigs import is_alive
 from rigs.cluster import SECURE, SYSFS
 from rigs.docker import IMAGE
 from rigs.operating import findings
 from rigs.script_jobs import (
-    IDLE,
-    KILLED_EXCEEDED_PMEM,
+    HOG,
     VIEW,
     ShellJob,
     after,
+    assert_containers_are_recovered,
+    assert_limits_follow_a_resize,
+    assert_out_of_memory,
     cgroups_of,
     kernel_memory_limit,
-    limits,
+    listed,
+    memory_enforced,
     outcome,
     restart_node_managers,
     shared_dir,
@@ -30,15 +32,11 @@ from rigs.script_jobs import (
     start_node_managers,
     stop_node_managers,
 )
-from rigs.scripted_master import ScriptedMaster
 from trial_cluster import accounts, cgroups
 
 pytestmark = SECURE
 
 NM = "yarn.nodemanager"
-NO_VIEW = {"A": "b"}
-# Hadoop's cgroup kills only the process that overflows, so the script has to end with it.
-HOG = "exec tail /dev/zero\n"
 DOCKER_IMAGE = "trial/shell"
 DOCKER_SITE = {
     f"{NM}.runtime.linux.allowed-runtimes": "default,docker",
@@ -47,51 +45,6 @@ DOCKER_SITE = {
 }
 DOCKER_ENV = {"YARN_CONTAINER_RUNTIME_TYPE": "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": DOCKER_IMAGE}
 needs_hadoops_cgroups = pytest.mark.skipif(not cgroups.can_delegate(), reason="they need cgroup v1")
-
-
-def listed(cluster, node):
-    containers = json.loads(cluster.cli(node, "container", "list", "--json"))["containers"]
-    return {container["id"] for container in containers}
-
-
-def test_exit_codes_reach_yarn_and_leave_the_node_healthy(cluster):
-    # Hadoop takes 22 and 24 for a broken container-executor.
-    cases = {f"exit {code}": code for code in (0, 7, 22, 24, 125)}
-    cases |= {"kill -TERM 0": 143, "kill -KILL 0": 137}
-    apps = {script: cluster.submit_script(script)[0] for script in cases}
-    outcomes = {script: outcome(cluster, app) for script, app in apps.items()}
-    assert {script: status for script, (status, _) in outcomes.items()} == cases
-    assert not any("memory" in diagnostics for _, diagnostics in outcomes.values())
-    assert all(cluster.nm(node, "/info")["nodeInfo"]["nodeHealthy"] for node in cluster.nodes)
-
-
-def test_a_failed_job_with_no_view_runs_once(cluster):
-    runs = shared_dir(cluster) / "runs"
-    app, container = cluster.submit_script(f"echo ran >>{runs}; ls {VIEW}; exit 125", env=NO_VIEW)
-    assert outcome(cluster, app)[0] == 125
-    assert (runs.read_text(), cluster.output(container)) == ("ran\n", "")
-
-
-def test_a_stopped_container_gets_one_sigterm_and_its_time_before_sigkill(cluster):
-    # The shell above this one dies of the TERM at once, and container-executor ends with it.
-    app, container, _ = start(cluster, f"echo $$; trap 'echo term; sleep 0.05; echo later' TERM\n{IDLE}")
-    pid = int(cluster.output(container).split()[0])
-    cluster.kill(app)
-    cluster.until(lambda: not is_alive(pid))
-    assert cluster.output(container).split()[1:] == ["ready", "term", "later"]
-
-
-def test_the_daemons_stop_reaches_the_job_as_sigterm(cluster):
-    app, container, node = start(cluster, f"trap 'echo term; exit' TERM\n{IDLE}")
-    cluster.cli(node, "container", "stop", container)
-    assert outcome(cluster, app)[0] == 143
-    cluster.until(lambda: cluster.output(container).split() == ["ready", "term"])
-
-
-def test_a_process_that_left_the_session_ends_with_its_container(cluster):
-    app, container = cluster.submit_script("setsid sleep 600 & echo $!; sleep 0.2")
-    assert outcome(cluster, app)[0] == 0
-    cluster.until(lambda: not is_alive(int(cluster.output(container))))
 
 
 def assert_limits_and_usage_are_true(cluster, hadoops):
@@ -115,63 +68,11 @@ def assert_limits_and_usage_are_true(cluster, hadoops):
     assert usage["cpu_usec"] > 100_000 and usage["pids"] >= 2
 
 
-def assert_limits_follow_a_resize(cluster, by_hadoop=False):
-    master = ScriptedMaster(cluster, 128, resized=320)
-    worker = master.wait_for_grant()
-    master.tell("start")
-    pid = cluster.until(lambda: cluster.pid_of(worker))
-    cluster.until(lambda: kernel_memory_limit(pid) == 128 << 20)
-    master.tell("resize")
-    node = cluster.containers(master.app)[worker]
-    cluster.until(
-        lambda: int(cluster.nm(node, f"/containers/{worker}")["container"]["totalMemoryNeededMB"]) == 320
-    )
-    # Hadoop rewrites its cgroups only when a container is promoted or demoted.
-    enforced = (128 if by_hadoop else 320) << 20
-    cluster.until(lambda: kernel_memory_limit(pid) == enforced)
-    cluster.until(lambda: limits(cluster, node, master.app, worker)["memory_bytes"] == enforced)
-
-
-def assert_out_of_memory(cluster, app):
-    status, diagnostics = outcome(cluster, app)
-    assert status == KILLED_EXCEEDED_PMEM
-    assert "out of memory (limit 64 MiB)" in diagnostics
-
-
-def assert_containers_are_recovered(cluster):
-    gates = shared_dir(cluster)
-    down, back = gates / "down", gates / "back"
-    ends_unseen = start(cluster, f"{after(down)}exit 7")
-    overflows_unseen = start(cluster, f"{after(down)}{HOG}", memory=64)
-    ends_later = start(cluster, f"{after(back)}cat {VIEW}/node.json && exit 9")
-    overflows_later = start(cluster, f"{after(back)}{HOG}", memory=64)
-    is_killed_later = start(cluster, f"trap 'echo term; exit' TERM\n{IDLE}")
-    unseen = [cluster.pid_of(container) for _, container, _ in (ends_unseen, overflows_unseen)]
-
-    stop_node_managers(cluster)
-    down.touch()
-    cluster.until(lambda: not any(map(is_alive, unseen)))
-    start_node_managers(cluster)
-
-    assert outcome(cluster, ends_unseen[0])[0] == 7
-    assert_out_of_memory(cluster, overflows_unseen[0])
-    back.touch()
-    assert outcome(cluster, ends_later[0])[0] == 9
-    assert_out_of_memory(cluster, overflows_later[0])
-    app, container, node = is_killed_later
-    assert cluster.containers(app) == {container: node}
-    cluster.kill(app)
-    cluster.until(lambda: "term" in cluster.output(container))
-
-
 @needs_hadoops_cgroups
 def test_hadoop_enforces_cpu_and_the_daemon_memory(cluster):
-    assert_limits_and_usage_are_true(cluster, {"cpu"})
-    assert_out_of_memory(cluster, cluster.submit_script(HOG, memory=64)[0])
-
-
-def test_a_restarted_nodemanager_takes_its_containers_back(cluster):
-    assert_containers_are_recovered(cluster)
+    with memory_enforced(cluster):
+        assert_limits_and_usage_are_true(cluster, {"cpu"})
+        assert_out_of_memory(cluster, cluster.submit_script(HOG, memory=64)[0])
 
 
 @needs_hadoops_cgroups
@@ -185,7 +86,8 @@ def test_hadoop_enforces_both(cluster):
 
 @needs_hadoops_cgroups
 def test_the_daemon_enforces_both_but_leaves_a_docker_launch_to_hadoop(cluster):
-    with restart_node_managers(cluster, {f"{NM}.resource.cpu.enabled": False} | DOCKER_SITE):
+    properties = {f"{NM}.resource.cpu.enabled": False} | DOCKER_SITE
+    with restart_node_managers(cluster, properties), memory_enforced(cluster):
         assert_limits_and_usage_are_true(cluster, set())
         # Neither program is set up for Docker here, so its own refusal shows that the call reached it.
         app, container = cluster.submit_script("true", env=DOCKER_ENV)
@@ -245,43 +147,24 @@ def test_a_docker_container_runs_and_is_recovered_with_no_daemon(cluster, hadoop
 @pytest.mark.parametrize("by_hadoop", [True, False])
 def test_resizing_and_recovery_with_either_owner(cluster, by_hadoop):
     properties = {f"{NM}.resource.{name}.enabled": by_hadoop for name in ("cpu", "memory")}
-    with restart_node_managers(cluster, properties):
+    with restart_node_managers(cluster, properties), memory_enforced(cluster):
         assert_limits_follow_a_resize(cluster, by_hadoop)
         assert_containers_are_recovered(cluster)
 
 
 @pytest.mark.long
-def test_a_sites_priority_and_its_refusal_of_memory_kills_hold(cluster):
+def test_a_sites_priority_holds(cluster):
     priority = f"{NM}.container-executor.os.sched.priority.adjustment"
-    with restart_node_managers(cluster, {f"{NM}.pmem-check-enabled": False, priority: 5}):
-        job = ShellJob(cluster, "alice", memory=64)
+    with restart_node_managers(cluster, {priority: 5}):
+        job = ShellJob(cluster, "alice")
         assert int(job.output("nice")) == min(int(rigs.run("nice").stdout) + 5, 19)
-        job.output("head -c 128M /dev/zero | tail >/dev/null")
-        assert "memory_bytes" not in limits(cluster, job.node, job.app, job.container)
 
 
-def test_with_no_daemon_only_a_launch_that_wants_a_view_fails(cluster):
-    marks = shared_dir(cluster)
+def test_a_view_comes_back_with_the_daemon(cluster):
     running = ShellJob(cluster, "alice")
-    for node in cluster.nodes:
-        cluster.stop_process(node.daemon)
-    with_view, _ = cluster.submit_script(f"touch {marks}/ran")
-    plain, _ = cluster.submit_script("exit 7", env=NO_VIEW)
-    status, diagnostics = outcome(cluster, with_view)
-    assert status == 125 and re.search(r"daemon.*sysfs/api\.sock", diagnostics), diagnostics
-    status, diagnostics = outcome(cluster, plain)
-    assert status == 7 and "under Hadoop's limits alone" in diagnostics, diagnostics
-
-    withdrawn, first = cluster.submit_script(f"touch {marks}/ran")
-    waiting, second = cluster.submit_script(f"cat {VIEW}/node.json && exit 9")
-    cluster.until(lambda: first in cluster.containers(withdrawn) and second in cluster.containers(waiting))
-    cluster.rm(f"/apps/{withdrawn}/state", "PUT", {"state": "KILLED"})
-    cluster.until(lambda: not cluster.containers(withdrawn))
-    for node in cluster.nodes:
-        cluster.start_process(node.daemon)
-    assert outcome(cluster, waiting)[0] == 9
+    cluster.stop_process(running.node.daemon)
+    cluster.start_process(running.node.daemon)
     cluster.until(lambda: running.run(f"cat {VIEW}/node.json")[0] == 0)
-    assert not (marks / "ran").exists()
 
 
 def test_a_services_master_pushes_and_a_failed_member_is_relaunched(cluster):

@@ -4,7 +4,7 @@ import json
 import sys
 
 import rigs
-from rigs.script_jobs import shell, workers
+from rigs.script_jobs import memory_enforced, shell, workers
 
 
 def test_a_sleeper_sees_its_service_flex_from_two_to_three(cluster):
@@ -45,12 +45,15 @@ def test_a_distributed_shell_container_reads_its_view(cluster, tmp_path):
     assert len(outputs) == 2
     for node, limits in outputs:
         assert node["state"] == "running"
-        assert str(192 << 20) in json.dumps(limits)
+        assert (limits["vcores"], limits["not_enforced"]) == (1, ["memory"])
 
 
 def test_a_distributed_shell_container_over_its_memory_is_killed_and_told_why(cluster, tmp_path):
     script = "head -c 512M /dev/zero | tail >/dev/null; sleep 30; echo survived"
-    done, app = shell(cluster, tmp_path, script, "-container_memory", "64")
+    # With a view, it is under its limit from its first instruction, however busy the daemon is.
+    view = ["-shell_env", "YARN_CONTAINER_RUNTIME_YARN_SYSFS=true"]
+    with memory_enforced(cluster):
+        done, app = shell(cluster, tmp_path, script, *view, "-container_memory", "64")
     assert done.returncode != 0
     (worker,) = workers(cluster, app)
     assert "survived" not in cluster.output(worker)

@@ -166,6 +166,8 @@ pub struct ContainerInfo {
     /// 128 plus the signal's number if one ended it. Unknown for an external container.
     pub exit_code: Option<i32>,
     pub oom_killed: bool,
+    /// The most memory that it has held, if that was more than YARN granted and no limit was enforced.
+    pub memory_overrun_bytes: Option<u64>,
     /// What was asked for.
     pub limits: Limits,
     /// What is enforced: the content of `limits.json`.

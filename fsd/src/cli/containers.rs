@@ -11,7 +11,7 @@ use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerList, Containe
 use yarn_sysfs_client::{ByteSize, Method};
 use yarn_sysfs_containers::check_id;
 use yarn_sysfs_launch::limit_flags::LimitFlags;
-use yarn_sysfs_launch::run;
+use yarn_sysfs_launch::{adopt, run};
 
 use super::{print, print_json};
 
@@ -24,6 +24,8 @@ pub enum Command {
     Run(Box<run::Args>),
     #[command(hide = true)]
     RunService,
+    #[command(hide = true)]
+    Adopt(Box<adopt::Args>),
     /// List, change and stop containers
     Container {
         /// Print JSON
@@ -78,6 +80,7 @@ pub fn run(command: Command, dirs: &Dirs) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return Ok(run::command(*args, dirs)),
         Command::RunService => return run::service(dirs),
+        Command::Adopt(args) => adopt::command(*args, dirs)?,
         Command::Container { json, command } => container(command, json, dirs)?,
     }
     Ok(ExitCode::SUCCESS)

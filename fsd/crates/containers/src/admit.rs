@@ -45,6 +45,12 @@ impl Containers {
         let arrival = request.app.as_ref().map(|app| self.arrive_in(app));
         let started = self.start(caller, &request, candidate).await;
         drop(arrival);
+        if let Ok(started) = &started
+            && request.kind == ContainerKind::Yarn
+            && !request.monitored
+        {
+            self.gather_processes(&started.container.id).await;
+        }
         if started.is_err()
             && request.temporary_app
             && let Some(app) = request.app.as_ref().and_then(|id| self.0.host.node.app(id))

@@ -4,6 +4,7 @@
 //! it has been removed. So a daemon that was killed at any point finishes the job when it comes back.
 
 mod admit;
+mod adopt;
 mod clean_up;
 mod containers;
 mod control;
@@ -12,6 +13,7 @@ mod error;
 pub mod exit_note;
 mod history;
 mod host;
+mod overrun;
 pub mod process_exit;
 mod record;
 mod renew;

@@ -177,6 +177,7 @@ impl ContainerRecord {
             ended_at: self.ended_at,
             exit_code: self.exit_code,
             oom_killed: self.is_oom_killed(),
+            memory_overrun_bytes: self.memory_overrun(),
             limits: self.allocation.limits.clone(),
             effective: self.allocation.effective.clone(),
             usage: self.last_usage.clone(),

@@ -104,6 +104,7 @@ impl Containers {
             biased;
             () = self.gone(record, record.process) => {}
             () = kill_when_due => {}
+            () = self.watch_for_overrun(record) => {}
         }
         if record.monitor.is_some() {
             tokio::select! {

@@ -19,6 +19,7 @@ pub(super) fn render(status: &Status, now_ms: u64) -> String {
     let tables = [
         (!status.apps.is_empty()).then(|| applications(&status.apps, &running)),
         (!running.is_empty()).then(|| containers(&running)),
+        overruns(&status.containers),
         (!services.is_empty()).then(|| aux_services(services)),
         (!sources.is_empty()).then(|| followed(&sources)),
     ];
@@ -119,6 +120,22 @@ fn applications(apps: &[AppInfo], running: &[&ContainerInfo]) -> String {
         ],
         apps.iter().map(row),
     )
+}
+
+/// Those that a memory limit would have killed, the ones that have ended included.
+fn overruns(containers: &[ContainerInfo]) -> Option<String> {
+    let row = |info: &ContainerInfo| {
+        let held = info.memory_overrun_bytes?;
+        let granted = info.limits.memory_bytes.map(|granted| size(granted.0));
+        Some([
+            info.id.clone(),
+            cell(info.app.as_ref()),
+            cell(granted),
+            size(held),
+        ])
+    };
+    let rows: Vec<_> = containers.iter().filter_map(row).collect();
+    (!rows.is_empty()).then(|| table(["OVER ITS MEMORY", "APP", "GRANTED", "MOST HELD"], rows))
 }
 
 fn containers(running: &[&ContainerInfo]) -> String {

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::health::Check;
-use yarn_sysfs_containers::resources::{Chain, Config, Group};
+use yarn_sysfs_containers::resources::{Chain, Config, Group, has_linux_executor};
 use yarn_sysfs_executor::Policy;
 use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_hadoop::conf::HadoopConf;
@@ -23,7 +23,10 @@ pub(super) fn check(
     dirs: &Dirs,
     privileged: &Privileged,
 ) -> Vec<Check> {
-    let root = match plan(config, hadoop_conf, dirs, privileged) {
+    // Site files that cannot be read are the YARN check's to report.
+    let site = hadoop_conf.and_then(|dir| HadoopConf::load_dir(dir).ok());
+    let wants_memory_limit = config.enforce_yarn_memory == Some(true);
+    let root = match plan(config, site.as_ref(), dirs, privileged) {
         Ok(root) => root,
         Err(error) => return vec![CGROUPS.failed(format!("{error:#}"), "correct that setting")],
     };
@@ -50,6 +53,7 @@ pub(super) fn check(
         let (cause, fix) = cause.split_once("; ").unwrap_or((cause, usual_fix));
         checks.push(CGROUPS.warning(format!("no limits on {}: {cause}", names.join(", ")), fix));
     }
+    checks.extend(site.and_then(|site| check_split(&site, &root, wants_memory_limit)));
     if let Some(policy) = privileged.executor.as_ref().and_then(|_| Policy::load().ok()) {
         let dirs = root.cgroups.into_iter().map(|cgroup| cgroup.dir);
         checks.extend(privileges::permitted(dirs, &policy.cgroup_roots, "cgroup_roots").err());
@@ -57,17 +61,28 @@ pub(super) fn check(
     checks
 }
 
-fn plan(config: Config, hadoop_conf: Option<&Path>, dirs: &Dirs, privileged: &Privileged) -> Result<Group> {
-    // Site files that cannot be read are the YARN check's to report.
-    let site = hadoop_conf.and_then(|dir| HadoopConf::load_dir(dir).ok());
-    let (config, _) = config.resolve(site.as_ref())?;
+/// On v2 a process has one cgroup, so Hadoop and the daemon cannot take a controller each.
+fn check_split(site: &HadoopConf, root: &Group, wants_memory_limit: bool) -> Option<Check> {
+    let key = |controller| format!("yarn.nodemanager.resource.{controller}.enabled");
+    let left_out = match ["cpu", "memory"].map(|controller| site.is_true(&key(controller))) {
+        [true, false] if wants_memory_limit => "memory",
+        [false, true] => "cpu",
+        _ => return None,
+    };
+    let is_shared = ["cpu", "memory"]
+        .iter()
+        .all(|name| root.find(name).is_some_and(|it| it.v2));
+    (is_shared && has_linux_executor(site)).then(|| {
+        CGROUPS.warning(
+            format!("nobody limits the {left_out} of YARN's containers: their v2 cgroups are Hadoop's"),
+            format!("set {} to true", key(left_out)),
+        )
+    })
+}
+
+fn plan(config: Config, site: Option<&HadoopConf>, dirs: &Dirs, privileged: &Privileged) -> Result<Group> {
+    let (config, _) = config.resolve(site)?;
     let name = dirs.runtime.as_os_str().as_bytes();
-    let chain = Chain::new(
-        &config,
-        site.as_ref(),
-        name,
-        privileged.executor.is_some(),
-        Vec::new(),
-    );
+    let chain = Chain::new(&config, site, name, privileged.executor.is_some(), Vec::new());
     Ok(chain.discover(std::process::id(), &Group::default())?.root)
 }

@@ -12,16 +12,13 @@ use yarn_sysfs_executor::{POLICY_FILE, installed_launcher};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 
 use super::Topic;
+use super::plugin::{CLASS_KEY, PLUGIN, SINGLE_USER_PLUGIN};
 
 const LAUNCHER: Topic = Topic("launcher");
 
-const CLASS_KEY: &str = "yarn.nodemanager.container-executor.class";
 const PATH_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const GROUP_KEY: &str = "yarn.nodemanager.linux-container-executor.group";
 const DIR_KEY: &str = "yarn.nodemanager.sysfs.dir";
-
-const PLUGIN: &str = "io.github.yarnsysfs.nodemanager.SysfsLinuxContainerExecutor";
-const SINGLE_USER_PLUGIN: &str = "io.github.yarnsysfs.nodemanager.SysfsContainerExecutor";
 
 /// Gives `None` where the NodeManager has no use for `container-executor`.
 pub(super) fn check(hadoop_conf: Option<&Path>, dirs: &Dirs, in_daemon: bool) -> Option<Check> {
@@ -35,6 +32,7 @@ pub(super) fn check(hadoop_conf: Option<&Path>, dirs: &Dirs, in_daemon: bool) ->
             "every job runs as the NodeManager's user, despite Kerberos",
             use_plugin,
         )),
+        SINGLE_USER_PLUGIN => check_dir(&conf, dirs).err(),
         class if class.ends_with("LinuxContainerExecutor") => Some(LAUNCHER.skipped(format!(
             "containers have no /hadoop/yarn/sysfs; to give them one, {use_plugin}"
         ))),

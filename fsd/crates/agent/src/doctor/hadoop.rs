@@ -15,7 +15,7 @@ use yarn_sysfs_hadoop::resource_manager::ResourceManager;
 use yarn_sysfs_net::HttpError;
 use yarn_sysfs_yarn::Yarn;
 
-use super::{Topic, certificate, kerberos, rights};
+use super::{Topic, certificate, kerberos, plugin, rights};
 use crate::config::Config;
 
 pub(super) async fn yarn(config: &Config) -> Vec<Check> {
@@ -51,6 +51,7 @@ async fn ask_yarn(config: &Config, dir: &Path) -> Result<Vec<Check>> {
         checks.push(kerberos::check(&client).await);
     }
     if local.is_ok() {
+        checks.push(plugin::check(&conf, &node_manager).await);
         checks.extend(rights::admin(&client, &node_manager).await);
     }
     if central.is_ok() && config.yarn.uses_services_api(&conf) {

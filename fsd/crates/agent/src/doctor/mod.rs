@@ -12,6 +12,7 @@ mod docker;
 mod hadoop;
 mod host;
 mod kerberos;
+mod plugin;
 mod privileges;
 mod rights;
 mod topic;

@@ -257,6 +257,13 @@ impl Snapshot {
                 running().filter_map(|it| Some((labels(it), read(it.usage.as_ref()?)?))),
             )?;
         }
+        let all = self.status.containers.iter();
+        out.family(
+            "container_memory_overrun_bytes",
+            Gauge,
+            "The most memory held by a container that passed what YARN granted, with no limit enforced.",
+            all.filter_map(|it| Some((labels(it), number(it.memory_overrun_bytes)?))),
+        )?;
         let limits =
             running().filter_map(|it| Some((labels(it), it.effective.get("memory_bytes")?.as_f64()?)));
         out.family(

@@ -83,9 +83,9 @@ impl Chain {
         let Cgroups {
             root, setup: mut ops, ..
         } = cgroups;
-        self.check(container, &container.limits)?;
         // The prefix keeps an id such as `tasks` from meeting a control file.
         container.group = root.child(&format!("c-{}", container.id));
+        self.check(container, &container.limits)?;
         hadoop::report_limits(container)?;
         let handlers = self.handlers_of(container);
         ops.extend(each(&handlers, |handler| handler.bootstrap(&root))?);
@@ -99,6 +99,7 @@ impl Chain {
                 }
             }
         }
+        hadoop::report_unenforced(container);
         Ok(ops)
     }
 
@@ -122,6 +123,7 @@ impl Chain {
             handler.update(container, &before)
         });
         container.update = Update::default();
+        hadoop::report_unenforced(container);
         ops
     }
 
@@ -194,11 +196,14 @@ impl Chain {
     }
 
     /// Each controller has one owner, so a handler stands back where Hadoop has its controller.
+    /// It also does where it would only fail a job of YARN's.
     fn handlers_of(&self, container: &Allocation) -> Vec<&dyn ResourceHandler> {
-        let is_hadoops = |controller: &&str| container.hadoop.find(controller).is_some();
+        let stands_back = |controller: &&str| {
+            container.hadoop.find(controller).is_some() || hadoop::does_without(container, controller)
+        };
         let handlers = self.handlers.iter().map(Box::as_ref);
         handlers
-            .filter(|handler| !handler.controllers().iter().any(is_hadoops))
+            .filter(|handler| !handler.controllers().iter().any(stands_back))
             .collect()
     }
 
@@ -218,7 +223,7 @@ impl Chain {
         if let Some(name) = limits.custom.keys().find(|name| !known.contains(&name.as_str())) {
             bail!("no handler enforces a limit named {name:?}; this daemon's added limits are {known:?}");
         }
-        hadoop::check_limits(&container.hadoop, limits)
+        hadoop::check_limits(container, limits)
     }
 }
 

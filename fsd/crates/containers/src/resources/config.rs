@@ -29,6 +29,7 @@ pub struct Config {
     pub count_logical_processors: Option<bool>,
     pub vcores_per_core: Option<f32>,
 
+    /// Off by default: wherever Hadoop's settings kill for memory, Hadoop does that itself.
     pub enforce_yarn_memory: Option<bool>,
     pub soft_limit_percentage: Option<f32>,
     pub swappiness: Option<u32>,
@@ -81,9 +82,6 @@ impl Config {
             &mut self.count_logical_processors,
             "resource.count-logical-processors-as-cores",
         );
-        if self.enforce_yarn_memory.is_none() {
-            self.enforce_yarn_memory = hadoop.map(site::kills_for_memory);
-        }
         keys.flag(&mut self.default_disk_weight, "resource.disk.enabled");
         // With LinuxContainerExecutor this key means that the interface's qdisc is Hadoop's.
         if !hadoop.is_some_and(site::has_linux_executor) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use yarn_sysfs_client::wire::containers::Limits;
+use yarn_sysfs_client::wire::containers::{ContainerKind, Limits};
 
 use super::bandwidth::{Bandwidth, NODE_CPUS};
 use super::group::{Cgroup, Group};
@@ -14,6 +14,10 @@ use super::{files, mounts};
 
 /// In `limits.json`: the controllers that are Hadoop's.
 pub const ENFORCED_BY_HADOOP: &str = "enforced_by_hadoop";
+/// In `limits.json`: the controllers of what YARN granted, and nobody enforces.
+const NOT_ENFORCED: &str = "not_enforced";
+/// The controllers of what YARN grants.
+const GRANTED: [&str; 2] = ["cpu", "memory"];
 /// What [`report_limits`] reads for each controller.
 const REPORTED: [(&str, &[&str]); 2] = [
     (
@@ -68,8 +72,8 @@ pub(crate) fn cgroups_at(dirs: &[String]) -> Result<Group> {
     Ok(group)
 }
 
-/// Refuses a limit that nobody would enforce. Virtual cores and memory are YARN's own, so Hadoop has them.
-pub(super) fn check_limits(hadoop: &Group, limits: &Limits) -> Result<()> {
+/// Refuses a limit that nobody would enforce. Virtual cores and memory are YARN's own, and fail no job.
+pub(super) fn check_limits(container: &Allocation, limits: &Limits) -> Result<()> {
     let asked = [
         ("cpu", "cpus", limits.cpus.is_some()),
         ("cpu", "cpu_weight", limits.cpu_weight.is_some()),
@@ -83,13 +87,42 @@ pub(super) fn check_limits(hadoop: &Group, limits: &Limits) -> Result<()> {
         ("io", "disk_write_iops", limits.disk_write_iops.is_some()),
         ("net_cls", "egress", limits.egress_bits_per_second.is_some()),
     ];
-    for (controller, name, is_set) in asked {
+    for (controller, name, _) in asked.into_iter().filter(|(.., is_set)| *is_set) {
         ensure!(
-            !is_set || hadoop.find(controller).is_none(),
+            container.hadoop.find(controller).is_none(),
             "cannot enforce {name}: this container's {controller} cgroup is Hadoop's"
         );
+        if does_without(container, controller) {
+            let missing = container.group.require(controller);
+            missing.with_context(|| format!("cannot enforce {name}"))?;
+        }
     }
     Ok(())
+}
+
+/// Whether a container of YARN's runs with no cgroup of ours for a controller of what YARN grants.
+///
+/// On v2 a process has one cgroup, so where that is Hadoop's, the daemon cannot take the other controllers.
+pub(super) fn does_without(container: &Allocation, controller: &str) -> bool {
+    container.kind == ContainerKind::Yarn
+        && GRANTED.contains(&controller)
+        && container.group.find(controller).is_none()
+}
+
+/// Call it when Hadoop's limits and the handlers' are in `limits.json`.
+pub(super) fn report_unenforced(container: &mut Allocation) {
+    let granted = [
+        ("cpu", container.limits.vcores.is_some(), "cpu_weight"),
+        ("memory", container.limits.memory_bytes.is_some(), "memory_bytes"),
+    ];
+    let unenforced: Vec<_> = granted
+        .into_iter()
+        .filter(|(_, is_granted, figure)| *is_granted && !container.effective.contains_key(*figure))
+        .map(|(controller, ..)| controller)
+        .collect();
+    if !unenforced.is_empty() {
+        container.report(NOT_ENFORCED, unenforced);
+    }
 }
 
 /// Puts what Hadoop's cgroups hold now into `limits.json`.
@@ -115,7 +148,12 @@ pub(crate) fn report_limits(container: &mut Allocation) -> io::Result<()> {
     let mut controllers: Vec<_> = hadoop
         .cgroups
         .into_iter()
-        .flat_map(|cgroup| cgroup.controllers)
+        .flat_map(|Cgroup { v2, controllers, .. }| {
+            // A v2 cgroup has whatever its parent shares out, and Hadoop uses only these.
+            let is_used = move |name: &String| !v2 || GRANTED.contains(&name.as_str());
+            controllers.into_iter().filter(is_used)
+        })
+        .filter(|name| name != "memory" || container.effective.contains_key("memory_bytes"))
         .collect();
     controllers.sort_unstable();
     container.report(ENFORCED_BY_HADOOP, Value::from(controllers));

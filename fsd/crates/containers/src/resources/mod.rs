@@ -24,6 +24,7 @@ pub use group::{Cgroup, Group};
 pub use hadoop::ENFORCED_BY_HADOOP;
 pub use handler::{Allocation, ResourceHandler};
 pub use handlers::disk_of;
+pub use site::has_linux_executor;
 pub use usage::sample_usage;
 pub use yarn_sysfs_client::wire::containers::Limits;
 pub use yarn_sysfs_executor::Op;

@@ -8,7 +8,7 @@ pub(super) const HIERARCHY: &str = "yarn.nodemanager.linux-container-executor.cg
 const DEFAULT_HIERARCHY: &str = "/hadoop-yarn";
 
 /// Only LinuxContainerExecutor and its subclasses make cgroups and qdiscs.
-pub(super) fn has_linux_executor(site: &HadoopConf) -> bool {
+pub fn has_linux_executor(site: &HadoopConf) -> bool {
     let class = site.get_trimmed("yarn.nodemanager.container-executor.class");
     class.is_some_and(|class| class.ends_with("LinuxContainerExecutor"))
 }
@@ -21,29 +21,8 @@ pub(super) fn caps_cpu_of(site: &HadoopConf, root: &Path) -> bool {
     let old_handler = site
         .get_trimmed("yarn.nodemanager.linux-container-executor.resources-handler.class")
         .is_some_and(|class| class.ends_with("CgroupsLCEResourcesHandler"));
-    let has_cpu_handler = old_handler || flag(site, "resource.cpu.enabled", false);
+    let has_cpu_handler = old_handler || site.is_true("yarn.nodemanager.resource.cpu.enabled");
     has_linux_executor(site) && has_cpu_handler && PathBuf::from("/").join(hierarchy) == root
-}
-
-/// Whether the site wants a container that passes its memory size to be killed at once.
-pub(super) fn kills_for_memory(site: &HadoopConf) -> bool {
-    let interval = |key: &str| site.get_parsed::<i64>(&format!("yarn.nodemanager.{key}.interval-ms"));
-    // A value that is no decimal number is no way to write "off".
-    let interval = ["container-monitor", "resource-monitor"]
-        .into_iter()
-        .find_map(|key| interval(key).ok()?);
-    let is_monitored = flag(site, "pmem-check-enabled", true)
-        && flag(site, "container-monitor.enabled", true)
-        && interval.is_none_or(|interval| interval > 0);
-    // Hadoop's strict set-up turns the monitor's check off, and its memory cgroups on.
-    flag(site, "resource.memory.enforced", true)
-        && !flag(site, "elastic-memory-control.enabled", false)
-        && (is_monitored || flag(site, "resource.memory.enabled", false))
-}
-
-fn flag(site: &HadoopConf, suffix: &str, default: bool) -> bool {
-    site.get_switch(&format!("yarn.nodemanager.{suffix}"))
-        .unwrap_or(default)
 }
 
 #[cfg(test)]
@@ -59,26 +38,6 @@ mod tests {
             String::from_iter(keys.iter().map(property))
         );
         HadoopConf::parse(text.as_bytes(), "yarn-site.xml".as_ref()).unwrap()
-    }
-
-    #[test]
-    fn each_way_of_turning_memory_kills_off() {
-        assert!(kills_for_memory(&site(&[])));
-        for off in [
-            ("pmem-check-enabled", "false"),
-            ("resource.memory.enforced", "false"),
-            ("elastic-memory-control.enabled", "true"),
-            ("container-monitor.enabled", "false"),
-            ("container-monitor.interval-ms", "0"),
-            ("resource-monitor.interval-ms", "-1"),
-        ] {
-            assert!(!kills_for_memory(&site(&[off])), "{off:?}");
-        }
-        let strict = [
-            ("pmem-check-enabled", "false"),
-            ("resource.memory.enabled", "true"),
-        ];
-        assert!(kills_for_memory(&site(&strict)));
     }
 
     #[test]

@@ -61,6 +61,18 @@ impl Group {
         usage
     }
 
+    /// The memory that the kernel could not take back without swap: a hard limit below it would kill.
+    pub(crate) fn unreclaimable_bytes(&self) -> Option<u64> {
+        let cgroup = self.find("memory")?;
+        let stat = read(cgroup, "memory.stat")?;
+        let [anonymous, shared] = if cgroup.v2 {
+            ["anon", "shmem"]
+        } else {
+            ["total_rss", "total_shmem"]
+        };
+        Some(keyed(&stat, anonymous)? + keyed(&stat, shared)?)
+    }
+
     pub(crate) fn oom_kills(&self) -> Option<u64> {
         let cgroup = self.find("memory")?;
         keyed(

@@ -21,7 +21,7 @@ pub struct Memory {
 impl Memory {
     pub fn new(config: &Config) -> Self {
         Self {
-            enforce_for_yarn: config.enforce_yarn_memory.unwrap_or(true),
+            enforce_for_yarn: config.enforce_yarn_memory.unwrap_or(false),
             soft_percentage: config.soft_limit_percentage.unwrap_or(90.0),
             swappiness: config.swappiness.unwrap_or(0),
             owns_root: config.cgroup_root.is_none(),
@@ -80,7 +80,7 @@ impl Memory {
             [limits.memory_bytes, limits.memory_soft_bytes, limits.swap_bytes].map(whole_pages);
         let opportunistic = limits.opportunistic == Some(true);
         let mut ops = Vec::new();
-        // A container that started under a limit keeps it, whatever the site says now.
+        // A container that started under a limit keeps it, whatever the config says now.
         let had_limit = container.update.effective_before.contains_key("memory_bytes");
         let is_turned_off = container.kind == ContainerKind::Yarn && !self.enforce_for_yarn && !had_limit;
         if hard.or(soft).or(swap).is_none() || is_turned_off {

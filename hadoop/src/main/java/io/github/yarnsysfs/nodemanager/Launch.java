@@ -1,11 +1,14 @@
 package io.github.yarnsysfs.nodemanager;
 
+import java.io.IOException;
 import java.io.InputStream;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Scanner;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.hadoop.yarn.api.records.ContainerId;
@@ -16,6 +19,7 @@ import org.apache.hadoop.yarn.server.nodemanager.containermanager.container.Cont
 /** One run of one container, put into the words of the {@code yarn-sysfs} command. */
 final class Launch {
   private static final String VALUES_GO_HERE = "# The NodeManager puts their values here.\n";
+  private static final long PLAIN_PATIENCE_MS = 400;
 
   final Container container;
   final LaunchFiles files;
@@ -41,6 +45,27 @@ final class Launch {
     return arguments;
   }
 
+  /** Returns the arguments that hand the daemon a container which started without it. */
+  List<String> adoptArguments(String pid) throws IOException {
+    List<String> arguments = new ArrayList<>(Arrays.asList("adopt", id().toString()));
+    arguments.add("--pid=" + pid);
+    arguments.add("--linger=" + settings.lingerMs);
+    Files.readAllLines(files.adoption).stream()
+        .filter(flag -> flag.startsWith("--owner=") || flag.startsWith("--hadoop-cgroup="))
+        .forEach(arguments::add);
+    arguments.addAll(limits());
+    return arguments;
+  }
+
+  /** How long the daemon may hold this container up, apart from the wrapper's own wait. */
+  long patienceMs() {
+    return wantsView() ? TimeUnit.SECONDS.toMillis(Math.max(settings.waitSeconds, 1)) : PLAIN_PATIENCE_MS;
+  }
+
+  static boolean isOpportunistic(Container container) {
+    return container.getContainerTokenIdentifier().getExecutionType() == ExecutionType.OPPORTUNISTIC;
+  }
+
   /**
    * Returns the text of the script that the NodeManager runs.
    *
@@ -58,7 +83,9 @@ final class Launch {
             "wrapper_pid_file=" + quote(files.wrapperPid),
             "stop_file=" + quote(files.stop),
             "diagnostics_file=" + quote(files.diagnostics),
+            "claim_file=" + quote(files.claim),
             "fallback_file=" + quote(files.fallback),
+            "adoption_file=" + quote(files.adoption),
             "program=" + quote(program),
             "wants_view=" + wantsView(),
             "kill_delay_ms=" + settings.killDelayMs,
@@ -76,7 +103,7 @@ final class Launch {
     arguments.add("--app=" + id().getApplicationAttemptId().getApplicationId());
     // The ResourceManager granted it, so a drain that began since must not turn it away.
     arguments.add("--yarn");
-    arguments.add("--wait-daemon=" + settings.waitSeconds);
+    arguments.add("--wait-daemon=" + (wantsView() ? settings.waitSeconds : 0));
     arguments.add("--diagnostics=" + files.diagnostics);
     if (!wantsView()) {
       arguments.add("--no-view");
@@ -89,10 +116,8 @@ final class Launch {
     Resource resource = container.getResource();
     List<String> limits = new ArrayList<>();
     limits.add("--vcores=" + resource.getVirtualCores());
-    if (settings.limitsMemory) {
-      limits.add("--memory=" + resource.getMemorySize() + "MiB");
-    }
-    if (container.getContainerTokenIdentifier().getExecutionType() == ExecutionType.OPPORTUNISTIC) {
+    limits.add("--memory=" + resource.getMemorySize() + "MiB");
+    if (isOpportunistic(container)) {
       limits.add("--opportunistic");
     }
     return limits;

@@ -20,7 +20,7 @@ final class LaunchFiles {
   final Path exitCode;
   /** The wrapper under LinuxContainerExecutor. The default executor has its own place for it. */
   final Path wrapper;
-  /** The process that runs {@link #wrapper}. */
+  /** The process that runs the wrapper, under either executor. */
   final Path wrapperPid;
   /** Exists once YARN has begun to stop the container. */
   final Path stop;
@@ -28,6 +28,12 @@ final class LaunchFiles {
   final Path diagnostics;
   /** Exists if the container was started without {@code run}, and says why. */
   final Path fallback;
+  /** Made by whichever starts a container that wants no view: {@code run}, or the fallback. */
+  final Path claim;
+  /** Exists while the daemon has yet to adopt the container. It holds the words for {@code run}. */
+  final Path adoption;
+  /** What {@link #adoption} is renamed to afterwards. */
+  final Path adopted;
 
   LaunchFiles(String pidFile) {
     pid = Paths.get(pidFile);
@@ -37,11 +43,16 @@ final class LaunchFiles {
     stop = Paths.get(pidFile + ".sysfs-stop");
     diagnostics = Paths.get(pidFile + ".sysfs-diagnostics");
     fallback = Paths.get(pidFile + ".sysfs-fallback");
+    claim = Paths.get(pidFile + ".sysfs-claim");
+    adoption = Paths.get(pidFile + ".sysfs-adoption");
+    adopted = Paths.get(pidFile + ".sysfs-adopted");
   }
 
   /** Removes what an earlier run of the same container left. */
   void reset() throws IOException {
-    for (Path file : Arrays.asList(pid, exitCode, wrapper, wrapperPid, stop, diagnostics, fallback)) {
+    for (Path file :
+        Arrays.asList(
+            pid, exitCode, wrapper, wrapperPid, stop, diagnostics, fallback, claim, adoption, adopted)) {
       Files.deleteIfExists(file);
     }
   }
@@ -51,12 +62,13 @@ final class LaunchFiles {
     return Files.exists(wrapperPid);
   }
 
-  /** False before {@link #wrapper} has begun, and for good with Docker, runc or a fallback. */
-  boolean usesRun() {
-    return (Files.notExists(wrapper) || hasLauncher()) && Files.notExists(fallback);
+  /** False before {@link #wrapper} has begun, before an adoption, and for good with Docker or runc. */
+  boolean isKnownToDaemon() {
+    return (Files.notExists(wrapper) || hasLauncher())
+        && (Files.notExists(fallback) || Files.exists(adopted));
   }
 
-  /** Whether {@link #wrapper} still runs, perhaps for an earlier NodeManager. */
+  /** Whether the wrapper still runs, perhaps for an earlier NodeManager. */
   boolean isWrapperRunning() throws IOException {
     String number = read(wrapperPid);
     if (number.isEmpty()) {
@@ -64,8 +76,8 @@ final class LaunchFiles {
     }
     Path process = Paths.get("/proc", number);
     try {
-      // The number alone may have gone to another process.
-      return read(process.resolve("cmdline")).contains(wrapper.toString());
+      // The number alone may have gone to another process. Each wrapper's path has the container's id.
+      return read(process.resolve("cmdline")).contains(pid.getParent().getFileName().toString());
     } catch (IOException e) {
       if (Files.notExists(process)) {
         return false;

@@ -53,7 +53,7 @@ final class LimitUpdater implements ContainerStateTransitionListener {
   /** Each try reads the limits afresh, so a late one cannot undo a newer change. */
   private void apply(ContainerId id, long pauseSeconds) {
     Launch launch = running.get(id);
-    if (launch == null || (launch.files.usesRun() && update(launch))) {
+    if (launch == null || (launch.files.isKnownToDaemon() && update(launch))) {
       return;
     }
     long next = Math.min(pauseSeconds * 2, LONGEST_PAUSE_SECONDS);
@@ -62,7 +62,7 @@ final class LimitUpdater implements ContainerStateTransitionListener {
 
   private boolean update(Launch launch) {
     try {
-      command.call(launch.updateArguments(), new byte[0]);
+      command.call(launch.updateArguments());
       return true;
     } catch (IOException e) {
       LOG.warn("{} keeps its old limits for now: {}", launch.id(), e.getMessage());

@@ -9,14 +9,16 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
 final class Settings {
   private static final String WAIT_KEY = "yarn.nodemanager.sysfs.daemon-wait";
   private static final long DEFAULT_WAIT_SECONDS = 10;
+  /** From a launch's end to the NodeManager's TERM, with room for a busy node. */
+  private static final long CLEANUP_DELAY_MS = 5000;
 
   final SysfsCommand command;
-  /** How long a launch waits for an absent daemon. */
+  /** How long a container that wants a view waits for the daemon. */
   final long waitSeconds;
   /** The time that YARN allows between TERM and KILL. */
   final long killDelayMs;
-  /** False if the site has turned off memory kills, or has left them to Hadoop's monitor. */
-  final boolean limitsMemory;
+  /** How long a job's other processes may outlive its first, where the NodeManager ends them. */
+  final long lingerMs;
 
   Settings(Configuration conf) throws IOException {
     command = new SysfsCommand(conf);
@@ -25,26 +27,7 @@ final class Settings {
         conf.getLong(
             YarnConfiguration.NM_SLEEP_DELAY_BEFORE_SIGKILL_MS,
             YarnConfiguration.DEFAULT_NM_SLEEP_DELAY_BEFORE_SIGKILL_MS);
-    limitsMemory = limitsMemory(conf);
-  }
-
-  /** Hadoop has two ways to kill for memory. A hard limit fits if the site has left either on. */
-  private static boolean limitsMemory(Configuration conf) {
-    // With either of these Hadoop sets no hard limit, and its own monitor does any killing.
-    if (!conf.getBoolean(YarnConfiguration.NM_MEMORY_RESOURCE_ENFORCED, true)
-        || conf.getBoolean(YarnConfiguration.NM_ELASTIC_MEMORY_CONTROL_ENABLED, false)) {
-      return false;
-    }
-    boolean byCgroup = conf.getBoolean(YarnConfiguration.NM_MEMORY_RESOURCE_ENABLED, false);
-    long nodeInterval =
-        conf.getLong(
-            YarnConfiguration.NM_RESOURCE_MON_INTERVAL_MS,
-            YarnConfiguration.DEFAULT_NM_RESOURCE_MON_INTERVAL_MS);
-    boolean byMonitor =
-        conf.getBoolean(YarnConfiguration.NM_PMEM_CHECK_ENABLED, true)
-            && conf.getBoolean(YarnConfiguration.NM_CONTAINER_MONITOR_ENABLED, true)
-            && conf.getLong(YarnConfiguration.NM_CONTAINER_MON_INTERVAL_MS, nodeInterval) > 0;
-    return byCgroup || byMonitor;
+    lingerMs = Math.max(killDelayMs, 0) + CLEANUP_DELAY_MS;
   }
 
   private static long readWait(Configuration conf) throws IOException {

@@ -72,11 +72,11 @@ public final class SysfsContainerExecutor extends DefaultContainerExecutor {
   public int reacquireContainer(ContainerReacquisitionContext ctx)
       throws IOException, InterruptedException {
     return launches.follow(
-        ctx.getContainer(), getPidFilePath(ctx.getContainerId()), launch -> awaitExitCode(ctx));
+        ctx.getContainer(), getPidFilePath(ctx.getContainerId()), launch -> awaitExitCode(ctx, launch));
   }
 
   /** The exit code comes later than Hadoop expects: after the stragglers and the clean-up. */
-  private int awaitExitCode(ContainerReacquisitionContext ctx)
+  private int awaitExitCode(ContainerReacquisitionContext ctx, Launch launch)
       throws IOException, InterruptedException {
     long timeout =
         TimeUnit.MILLISECONDS.toNanos(settings.killDelayMs)
@@ -88,7 +88,7 @@ public final class SysfsContainerExecutor extends DefaultContainerExecutor {
       } catch (InterruptedIOException e) {
         throw e;
       } catch (IOException e) {
-        if (firstFailure == null) {
+        if (firstFailure == null || launch.files.isWrapperRunning()) {
           firstFailure = System.nanoTime();
         }
         if (System.nanoTime() - firstFailure >= timeout) {

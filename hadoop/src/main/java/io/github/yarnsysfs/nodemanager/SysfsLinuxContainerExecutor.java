@@ -35,8 +35,6 @@ import org.slf4j.LoggerFactory;
  */
 public final class SysfsLinuxContainerExecutor extends LinuxContainerExecutor {
   private static final Logger LOG = LoggerFactory.getLogger(SysfsLinuxContainerExecutor.class);
-  /** From a launch's end to the NodeManager's TERM, with room for a busy node. */
-  private static final long CLEANUP_DELAY_MS = 5000;
 
   /** Set while this thread launches a container. Hadoop asks for a localizer's prefix too. */
   private final ThreadLocal<Launch> launching = new ThreadLocal<>();
@@ -96,23 +94,24 @@ public final class SysfsLinuxContainerExecutor extends LinuxContainerExecutor {
 
   private void writeWrapper(Launch launch) throws IOException {
     if (launch.files.hasLauncher()) {
-      endEarlierRun(launch.id());
+      endEarlierRun(launch);
       launch.files.reset();
     }
     List<String> flags =
         Arrays.asList(
             "--launcher",
             "--owner=" + accountOf(launch.container.getUser()),
-            "--linger=" + (Math.max(settings.killDelayMs, 0) + CLEANUP_DELAY_MS));
+            "--linger=" + settings.lingerMs);
     String script = launch.wrapper(getContainerExecutorExecutablePath(getConf()), flags);
     Files.write(launch.files.wrapper, script.getBytes(StandardCharsets.UTF_8));
   }
 
   /** What an earlier run left running would keep the container's id from the new one. */
-  private void endEarlierRun(ContainerId id) {
+  private void endEarlierRun(Launch launch) {
+    ContainerId id = launch.id();
     try {
       settings.command.call(
-          Arrays.asList("container", "stop", "--grace=0", id.toString()), new byte[0]);
+          Arrays.asList("container", "stop", "--grace=0", id.toString()), launch.patienceMs());
     } catch (IOException e) {
       LOG.warn("Cannot end the earlier run of {}: {}", id, e.getMessage());
     }
