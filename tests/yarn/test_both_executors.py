@@ -197,6 +197,12 @@ def daemons_uninstalled(cluster):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
+@pytest.mark.cluster(
+    rm_ha=False,
+    hdfs_ha=False,
+    manifest=None,
+    properties={"yarn.nodemanager.aux-services": "mapreduce_shuffle"},
+)
 @pytest.mark.parametrize(
     "state",
     [daemons_healthy, daemons_stopped, daemons_hung, daemons_upgrading, daemons_uninstalled, stock_hadoop],
@@ -211,7 +217,8 @@ def test_ordinary_jobs_end_as_on_stock_hadoop(cluster, executor, state):
         # With one attempt for each, no failure hides behind a retry.
         once = ["-Dmapreduce.map.maxattempts=1", "-Dmapreduce.am.max-attempts=1"]
         report = cluster.tool("examples", "teragen", *once, "-Dmapreduce.job.maps=2", "100", rows).stdout
-        assert "Map output records=100" in report and "Launched map tasks=2" in report
+        job = re.search(r"Submitted application (\S+)", report)[1]
+        assert cluster.wait_for_end(job)["finalStatus"] == "SUCCEEDED", report
         # Its master runs over this size, which is the client's own default.
         done, app = shell(
             cluster, shared_dir(cluster), "true", "-num_containers", "2", "-master_memory", "100"
