@@ -1,6 +1,7 @@
 """What was acknowledged stays, through moves of the master, partitions, lost nodes and lost disks."""
 
 import concurrent.futures
+import json
 import subprocess
 
 import pytest
@@ -125,6 +126,27 @@ def test_a_follower_whose_node_manager_has_dropped_the_application_holds_nothing
     wait_until(lambda: not holders(leader, app))
     assert join(leader, app, sleeper()).body["index"] == 0
     wait_for_agreement([leader], app)
+
+
+def test_a_new_leader_that_cannot_store_the_latest_document_takes_nobody_back(fleet):
+    old, small, other = fleet.add(), fleet.add(cluster_config='[limits]\ndocument_size = "64K"'), fleet.add()
+    app, large = fleet.run(1, old), {"padding": " " * 100_000}
+
+    def shown(node):
+        return json.loads(content_of(node.daemon.view(app) / "service.json") or "null")
+
+    old.daemon.publish(app, {"version": 1})
+    wait_until(lambda: shown(small) == {"version": 1})
+    old.daemon.publish(app, large)
+    wait_until(lambda: shown(other) == large and stale_apps(small))
+    fleet.move_master(1, small)
+    wait_until(lambda: content_of(other.daemon.view(app) / "addresses/am") == f"{small.host}:7000\n")
+    for name in ["first", "second"]:
+        assert set_address(other, app, name, "h").status == 200
+        assert shown(other) == large and stale_apps(small)
+        small.daemon.kill("agent")
+    other.daemon.publish(app, {"version": 2})
+    wait_for_agreement(fleet.nodes, app)
 
 
 def test_a_table_is_found_on_a_node_whose_containers_have_ended(fleet):

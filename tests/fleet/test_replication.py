@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from rigs import BIN, certificates, content_of, released_binary, run, wait_until
+from rigs import BIN, NOBODY, as_user, certificates, content_of, released_binary, run, wait_until
 from rigs.documents import instance
 from rigs.fake_yarn import app_id, container_id
 from rigs.fleet import frozen
@@ -128,6 +128,22 @@ def test_addresses_follow_one_order_whichever_node_sets_or_removes_them(fleet, s
     wait_for_agreement(fleet.nodes, app)
     assert addresses(first, app) == {"db": "next"}
     assert content_of(leader.daemon.view(app) / "addresses/am") == "proxy:1\n"
+
+
+def test_a_user_who_calls_before_the_daemon_knows_the_application_does_not_win_alone(fleet, public_bin):
+    leader, late = fleet.add(), fleet.add(poll="1h")
+    late.daemon.config_file.write_text(
+        late.daemon.config_file.read_text().replace("[yarn]\n", '[yarn]\ncontainer_user = "nobody"\n')
+    )
+    late.daemon.cli("upgrade")
+    wait_until(lambda: late.daemon.status()["yarn"]["sources"][0]["ok"])
+    fleet.nodes.remove(late)
+    app = fleet.run(1, leader)
+    assert set_address(leader, app, "chief", "first", "if_absent=true").status == 200
+    late.manager.run(1, container_id(1, sequence=9))
+    claim = ["address", "set", app, "chief", "second:1", "--if-absent"]
+    refused = run(*as_user(NOBODY, public_bin, "--dir", late.daemon.dir, *claim), check=False)
+    assert "is already first:1" in refused.stderr
 
 
 def test_under_an_unmanaged_master_a_join_is_refused_with_that_reason(fleet, sleeper):

@@ -167,7 +167,7 @@ impl Tables {
     pub async fn publish(&self, app: &AppId, mut publish: Publish) -> Result<Publication, NodeError> {
         let deadline = Instant::now() + LEADER_TIMEOUT;
         let may_span = self.replication.is_some() && app.yarn().is_some();
-        if may_span && publish.writer == Writer::Admin && self.node.sharing(app).is_none() {
+        if may_span && self.node.sharing(app).is_none() {
             // YARN is asked about an application only once it has a view.
             self.node.admit(app, publish.clone()).await?;
         }
@@ -186,14 +186,19 @@ impl Tables {
         };
         let precondition = std::mem::replace(&mut publish.precondition, Precondition::None);
         let document = self.node.admit(app, publish).await?;
-        let wanted = Wanted::Publish(precondition, document);
+        let wanted = Wanted::Publish(precondition, document.clone());
         let (changed, warnings) = match call(replication, id, wanted, Patience::Until(deadline)).await? {
             Outcome::Published { changed, warnings } => (changed, warnings),
             _ => (true, Vec::new()),
         };
+        // A later publish may have come with it. Its version must not pass for this one's.
+        let shown = self.node.document(Writer::Yarn, app).await.ok().flatten();
+        let version = shown
+            .filter(|(bytes, _)| *bytes == document)
+            .map(|(_, version)| version);
         Ok(Publication {
             changed,
-            version: self.node.document_version(app),
+            version,
             warnings,
         })
     }
@@ -204,6 +209,15 @@ impl Tables {
             return Ok(Route::Here);
         };
         let mut feed = replication.feed().clone();
+        // A container may have added its view before this daemon has heard of the application.
+        if need != Need::Fact && self.node.sharing(app).is_none() {
+            let has_answered = timeout_at(deadline, feed.ask_node_manager()).await == Ok(true);
+            if !has_answered && need == Need::Agreement {
+                let unknown =
+                    format!("{app} was not changed: the NodeManager has not said whether it runs here");
+                return Err(RefusalKind::Unavailable.because(unknown).into());
+            }
+        }
         loop {
             let location = feed.location(id).unwrap_or_default();
             let Location {

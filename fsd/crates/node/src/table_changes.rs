@@ -103,9 +103,12 @@ impl Node {
         self.workers.with_app_lock(Writer::Yarn, id, store).await
     }
 
-    /// Whether this node's memory has room for what `change` would add.
+    /// Whether `writer` may make `change`, and this node's memory has room for what it would add.
     pub fn check_room_for(&self, writer: Writer, id: &AppId, change: &Change) -> Result<(), NodeError> {
         let content = self.context.with_entry(id, |entry| entry.content.clone())?;
+        if matches!(writer, Writer::User(uid) if uid != content.record.uid) {
+            return Err(NodeError::NotOwner(id.clone()));
+        }
         let derived_bytes = content.derived_bytes + crate::budget::growth_by(&content.record.table, change);
         let grown = Content {
             derived_bytes,

@@ -118,6 +118,22 @@ impl Feed {
                 .is_some_and(|listed| !listed.contains(&id))
     }
 
+    /// Has the NodeManager asked for its applications now. Returns whether it answered.
+    pub async fn ask_node_manager(&self) -> bool {
+        let mut polls = self.state.polls.subscribe();
+        // The first to end may have begun before this call.
+        for _ in 0..2 {
+            self.state.poll_now.notify_one();
+            polls.changed().await.expect("the feed holds the sender");
+        }
+        self.state.tracker.borrow().node_manager_ok
+    }
+
+    /// Whether the master's node fetches a service's document, and so has the latest sooner or later.
+    pub fn fetches_services(&self) -> bool {
+        self.state.services_api
+    }
+
     pub fn own_node(&self) -> Option<NodeName> {
         self.state
             .tracker

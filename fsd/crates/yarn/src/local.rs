@@ -22,6 +22,7 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
     loop {
         let outcome = poll(&host, &state).await;
         state.node_manager.health.record(&outcome);
+        state.polls.send_modify(|count| *count += 1);
         if timeout(state.config.poll_interval, state.poll_now.notified())
             .await
             .is_ok()

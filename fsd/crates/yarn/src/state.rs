@@ -29,6 +29,8 @@ pub struct YarnState {
     pub(crate) master_addresses: OnceLock<mpsc::UnboundedSender<Address>>,
     /// Has the NodeManager asked before the poll interval is over.
     pub poll_now: Notify,
+    /// How often it has been asked for its applications.
+    pub(crate) polls: watch::Sender<u64>,
     /// The node's own label, while a drain's label has replaced it.
     pub label_before_drain: watch::Sender<Option<String>>,
 }
@@ -48,6 +50,7 @@ impl YarnState {
             config: config.clone(),
             master_addresses: OnceLock::new(),
             poll_now: Notify::new(),
+            polls: watch::Sender::default(),
             label_before_drain: watch::Sender::default(),
         })
     }

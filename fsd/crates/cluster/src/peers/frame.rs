@@ -3,12 +3,14 @@
 //! Unknown fields are ignored, so neighbouring releases can mix.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::ApplicationId;
@@ -25,6 +27,8 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
     pub app: ApplicationId,
+    /// It is written apart from the rest.
+    #[serde(skip_serializing)]
     pub message: Message,
     /// From a node that may be sent the document.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,6 +71,7 @@ pub struct Frame {
     pub envelope: Envelope,
     /// `None` if it was past this node's limit, and was skipped.
     pub body: Option<Bytes>,
+    message_json: Arc<OnceCell<Bytes>>,
 }
 
 impl Frame {
@@ -83,11 +88,24 @@ impl Frame {
         Self {
             envelope,
             body: Some(Bytes::new()),
+            message_json: Arc::default(),
         }
     }
 
+    /// Frames with the same snapshot encode it once, so that many followers cost no more memory than one.
+    pub fn sharing_snapshot(mut self, json: &Arc<OnceCell<Bytes>>) -> Self {
+        if matches!(self.envelope.message, Message::Snapshot(_)) {
+            self.message_json = json.clone();
+        }
+        self
+    }
+
     pub(super) async fn write(self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        let Self { envelope, body } = self;
+        let Self {
+            envelope,
+            body,
+            message_json,
+        } = self;
         let is_large = matches!(
             envelope.message,
             Message::Snapshot(_)
@@ -96,12 +114,16 @@ impl Frame {
                     ..
                 }
         );
-        let encode = move || serde_json::to_vec(&envelope);
-        let json = if is_large {
-            off_thread(encode).await
-        } else {
-            encode()
-        }?;
+        let rest = serde_json::to_vec(&envelope)?;
+        let encode = move || serde_json::to_vec(&envelope.message).map(Bytes::from);
+        let message = message_json.get_or_try_init(async || {
+            if is_large {
+                off_thread(encode).await
+            } else {
+                encode()
+            }
+        });
+        let json: [&[u8]; 4] = [b"{\"message\":", message.await?, b",", &rest[1..]];
         write_parts(to, &json, &body.unwrap_or_default()).await
     }
 
@@ -118,7 +140,11 @@ impl Frame {
         } else {
             parse()
         };
-        Ok(envelope.map(|envelope| Self { envelope, body }))
+        Ok(envelope.map(|envelope| Self {
+            envelope,
+            body,
+            message_json: Arc::default(),
+        }))
     }
 }
 
@@ -135,16 +161,24 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
 
 pub(super) async fn write_parts(
     to: &mut (impl AsyncWrite + Unpin),
-    json: &[u8],
+    json: &[&[u8]],
     body: &[u8],
 ) -> io::Result<()> {
-    let length = |part: &[u8]| {
-        u32::try_from(part.len())
+    let length = |bytes: usize| {
+        u32::try_from(bytes)
             .map(u32::to_be_bytes)
             .map_err(io::Error::other)
     };
-    let head = [&length(json)?, &length(body)?, json].concat();
-    for chunk in head.chunks(SMALL_BYTES).chain(body.chunks(SMALL_BYTES)) {
+    let lengths = [
+        length(json.iter().map(|part| part.len()).sum())?,
+        length(body.len())?,
+    ]
+    .concat();
+    // A small frame goes in one packet.
+    let mut to = BufWriter::new(to);
+    let parts = [&*lengths].into_iter().chain(json.iter().copied()).chain([body]);
+    let chunks: Vec<_> = parts.flat_map(|part| part.chunks(SMALL_BYTES)).collect();
+    for chunk in chunks {
         timeout(WRITE_TIMEOUT, to.write_all(chunk)).await??;
     }
     timeout(WRITE_TIMEOUT, to.flush()).await?
@@ -206,7 +240,7 @@ mod tests {
     async fn a_frame_that_is_refused_or_too_large_does_not_spoil_the_next() {
         let mut stream = Vec::new();
         for (json, body) in [("{", "a"), (SNAPSHOT, "too large"), (SNAPSHOT, "b")] {
-            write_parts(&mut stream, json.as_bytes(), body.as_bytes())
+            write_parts(&mut stream, &[json.as_bytes()], body.as_bytes())
                 .await
                 .unwrap();
         }

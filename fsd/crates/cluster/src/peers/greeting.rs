@@ -88,7 +88,7 @@ pub async fn exchange(
         node: own,
         proofs: signers(&keys).map(sign).collect(),
     };
-    write_parts(stream, &serde_json::to_vec(&greeting)?, &[]).await?;
+    write_parts(stream, &[&serde_json::to_vec(&greeting)?], &[]).await?;
 
     let (json, _) = read_parts(stream, MAX_BYTES, 0).await?;
     let Greeting {

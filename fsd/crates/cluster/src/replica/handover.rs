@@ -23,8 +23,8 @@ pub struct Census {
     /// The nodes with its containers, and those of its earlier masters. `None` until YARN has answered.
     pub nodes: Option<BTreeSet<NodeName>>,
     pub lost: BTreeSet<NodeName>,
-    /// The rest of the cluster, to ask for a moment when none of `nodes` has a table: a node keeps its
-    /// copy after its containers end. `None` until YARN has answered, and empty once the moment is over.
+    /// The rest of the cluster, to ask when none of `nodes` has a table: a node keeps its
+    /// copy after its containers end. `None` until YARN has answered, and empty once they need not be waited for.
     pub others: Option<BTreeSet<NodeName>>,
 }
 
@@ -104,6 +104,10 @@ impl Handover {
     pub fn waits_for(&self) -> BTreeSet<NodeName> {
         let mut nodes = self.unanswered();
         nodes.extend(self.asked_for_copy.clone());
+        if self.needs_others() {
+            let others = self.census.others.iter().flatten();
+            nodes.extend(others.filter(|node| !self.answers.contains_key(*node)).cloned());
+        }
         &nodes - &self.census.lost
     }
 
@@ -129,6 +133,7 @@ impl Handover {
             (
                 answer.position,
                 answer.led,
+                !answer.lacks_document,
                 **node == local.name,
                 answer.copy.is_some(),
             )
@@ -155,15 +160,18 @@ impl Handover {
                 return true;
             }
         }
-        let has_asked_others =
-            |others: &BTreeSet<_>| others.iter().all(|node| self.answers.contains_key(node));
+        let has_asked_others = |others: &BTreeSet<_>| {
+            others
+                .iter()
+                .all(|node| self.answers.contains_key(node) || self.census.lost.contains(node))
+        };
         self.has_heard_all()
             && (!self.needs_others() || self.census.others.as_ref().is_some_and(has_asked_others))
     }
 
     /// Asks whoever is left to ask. Once it is sure, it makes the latest copy this node's, and returns
-    /// the node that gave it.
-    pub fn advance(&mut self, local: &mut Local) -> Option<NodeName> {
+    /// the node that gave it, and whether that lacks the document.
+    pub fn advance(&mut self, local: &mut Local) -> Option<(NodeName, bool)> {
         self.answers
             .entry(local.name.clone())
             .or_insert_with(|| local.answer(false));
@@ -188,7 +196,8 @@ impl Handover {
             return None;
         }
         self.take_over(local, &source);
-        Some(source)
+        let lacks_document = self.answers[&source].lacks_document;
+        Some((source, lacks_document))
     }
 
     fn take_over(&mut self, local: &mut Local, source: &NodeName) {
@@ -200,9 +209,8 @@ impl Handover {
             local.state = State::from_snapshot(local.name.clone(), copy);
         }
         // An address that a follower once had from its leader, and that this table lacks, was removed since.
-        let is_blank = own.table.rows().len() == 0 && own.table.addresses().len() <= 1;
         let known = match local.state.position.is_start() {
-            true => (!is_blank).then(|| own.table.clone()),
+            true => local.is_imported.then(|| own.table.clone()),
             false => Some(local.state.table.clone()),
         };
         for (node, answer) in self

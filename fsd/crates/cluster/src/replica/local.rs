@@ -36,6 +36,8 @@ pub struct Saved {
     /// Whether this node led the term of `position`.
     pub led: bool,
     pub sessions: Sessions,
+    /// Whether the table had content before it was replicated, as one from release 0.2.0 has.
+    pub is_imported: bool,
     pub unsent: Vec<Change>,
     pub evicted: Vec<Evicted>,
 }
@@ -48,6 +50,8 @@ pub struct Local {
     pub promised: Term,
     pub led: bool,
     pub state: State,
+    pub is_imported: bool,
+    pub lacks_document: bool,
     pub outbox: Outbox,
     pub evicted: Vec<Evicted>,
     pub messages: Vec<(NodeName, Message)>,
@@ -71,6 +75,8 @@ impl Local {
                 table,
                 sessions: saved.sessions,
             },
+            is_imported: saved.is_imported,
+            lacks_document: false,
             outbox,
             evicted: saved.evicted,
             messages: Vec::new(),
@@ -85,6 +91,7 @@ impl Local {
             position: self.state.position,
             led: self.led,
             sessions: self.state.sessions.clone(),
+            is_imported: self.is_imported,
             unsent: self.outbox.lasting().cloned().collect(),
             evicted: self.evicted.clone(),
         }
@@ -120,6 +127,7 @@ impl Local {
             led: self.led,
             nodes: state.sessions.keys().cloned().collect(),
             confirmed: state.confirmed().cloned().collect(),
+            lacks_document: self.lacks_document,
             copy: sends_copy.then(|| state.snapshot()),
         }
     }

@@ -124,6 +124,10 @@ impl Replica {
         }
     }
 
+    pub fn set_lacks_document(&mut self, lacks_document: bool) {
+        self.local.lacks_document = lacks_document;
+    }
+
     pub fn set_census(&mut self, census: Census) {
         if let Role::Handover(handover) = &mut self.role {
             handover.set_census(census);
@@ -285,8 +289,8 @@ impl Replica {
         matches!((&self.role, message), (Role::Handover(_), Message::Promise { term, .. }) if *term == self.local.promised)
     }
 
-    /// Ends a handover if it can, and returns the node whose copy was taken.
-    pub fn take_over(&mut self) -> Option<NodeName> {
+    /// Ends a handover if it can, and returns the node whose copy was taken, and whether that lacks the document.
+    pub fn take_over(&mut self) -> Option<(NodeName, bool)> {
         let Role::Handover(handover) = &mut self.role else {
             return None;
         };

@@ -57,6 +57,8 @@ pub struct Answer {
     /// The nodes that its copy has sessions for.
     pub nodes: BTreeSet<NodeName>,
     pub confirmed: BTreeSet<NodeName>,
+    /// Whether it has not been able to store the document that goes with its copy.
+    pub lacks_document: bool,
     pub copy: Option<Snapshot>,
 }
 

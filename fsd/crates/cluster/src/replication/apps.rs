@@ -262,7 +262,7 @@ impl Replication {
                 let (waiting_for, cause) = match document_error {
                     Some(error) => (
                         Vec::new(),
-                        format!("this node cannot take the leader's document: {error}"),
+                        format!("this node lacks the latest document: {error}"),
                     ),
                     None => (
                         nodes.iter().map(ToString::to_string).collect(),

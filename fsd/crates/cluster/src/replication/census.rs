@@ -74,7 +74,8 @@ impl Inquiry {
             .others_since
             .map(|since| since + OTHERS_TIMEOUT)
             .filter(|until| now < *until);
-        if self.others_since.is_some() && others_until.is_none() {
+        // Unless one of its nodes is lost, nothing suggests that the application ever had a table.
+        if self.others_since.is_some() && others_until.is_none() && self.census.lost.is_empty() {
             self.census.others = Some(Nodes::new());
         }
         if question == Question::default() {

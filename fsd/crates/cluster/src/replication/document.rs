@@ -15,6 +15,7 @@ use yarn_sysfs_client::ApplicationId;
 use yarn_sysfs_node::table::{Listed, Outcome, RefusalKind};
 use yarn_sysfs_node::{NodeError, Precondition, Publication, Publish, Version, Writer};
 
+use super::contact::HEARTBEAT;
 use super::context::Context;
 use super::delta;
 use crate::peers::{DocumentHead, Frame, Holding};
@@ -33,6 +34,8 @@ pub(super) struct Document {
     /// When it was last published here, past the leader.
     pushed_at: Option<Instant>,
     declined: Option<Declined>,
+    /// Why this node does not have the application's latest document. It then passes its own to nobody.
+    pub missing: Option<String>,
     /// What a new leader took over, and has not been able to store yet. Its own is older.
     inherited: Option<(String, Option<Bytes>)>,
     listed: Option<Listed>,
@@ -41,14 +44,18 @@ pub(super) struct Document {
 struct Declined {
     digest: String,
     until: Instant,
-    error: Option<String>,
 }
 
 /// A document from a peer, with its digest. It has no bytes if it is past this node's limit.
 pub(super) type Received = (String, Option<Bytes>);
 
 impl Document {
-    pub fn new(context: Arc<Context>, app: ApplicationId, taken: Option<String>) -> Self {
+    pub fn new(
+        context: Arc<Context>,
+        app: ApplicationId,
+        taken: Option<String>,
+        missing: Option<String>,
+    ) -> Self {
         Self {
             context,
             app,
@@ -56,6 +63,7 @@ impl Document {
             taken,
             pushed_at: None,
             declined: None,
+            missing,
             inherited: None,
             listed: None,
         }
@@ -69,11 +77,6 @@ impl Document {
         self.stored.as_ref().map(|(version, _)| *version)
     }
 
-    /// Why this node does not show the leader's document.
-    pub fn error(&self) -> Option<&str> {
-        self.declined.as_ref()?.error.as_deref()
-    }
-
     /// Takes note of a document that was stored past this task. Returns whether there is one.
     pub async fn refresh(&mut self) -> Result<bool, NodeError> {
         let version = self.context.node.document_version(&self.app.into());
@@ -84,7 +87,7 @@ impl Document {
         self.read().await?;
         let has_changed = self.digest() != before.as_ref();
         if has_changed {
-            (self.pushed_at, self.inherited) = (Some(Instant::now()), None);
+            (self.pushed_at, self.inherited, self.missing) = (Some(Instant::now()), None, None);
         }
         Ok(has_changed)
     }
@@ -99,6 +102,10 @@ impl Document {
             self.note_stored(Some((version, digest(bytes.clone()).await)));
         }
         Ok(bytes)
+    }
+
+    fn forget_shortfall(&mut self) {
+        (self.declined, self.missing, self.inherited) = (None, None, None);
     }
 
     fn note_stored(&mut self, stored: Option<(Version, String)>) {
@@ -130,14 +137,16 @@ impl Document {
     }
 
     /// A YARN service pushes its document to each node, so this one's may be ahead of the leader's.
-    /// Then only a change of the leader's is wanted.
+    /// While it may be, only a change of the leader's is wanted.
     pub fn holding(&self, is_service: bool) -> Holding {
         let declined = self
             .declined
             .as_ref()
             .filter(|it| Instant::now() < it.until)
             .map(|it| &it.digest);
-        let own = if is_service {
+        let may_be_ahead =
+            is_service && (self.pushed_until().is_some() || !self.context.feed.fetches_services());
+        let own = if may_be_ahead {
             self.taken.as_ref()
         } else {
             self.digest()
@@ -148,9 +157,15 @@ impl Document {
         }
     }
 
+    /// When the leader will have learnt of the last push, unless it has by now.
+    fn pushed_until(&self) -> Option<Instant> {
+        let until = self.pushed_at? + self.context.feed.service_lag();
+        (Instant::now() < until).then_some(until)
+    }
+
     /// Adds the document to `frame`, unless its receiver has it.
     pub async fn attach(&mut self, frame: &mut Frame, holds: &Holding) -> Result<(), NodeError> {
-        if self.inherited.is_some() || self.digest().is_none_or(|own| Some(own) == holds.known.as_ref()) {
+        if self.missing.is_some() || self.digest().is_none_or(|own| Some(own) == holds.known.as_ref()) {
             return Ok(());
         }
         let Some((digest, bytes)) = self.remember().await? else {
@@ -214,39 +229,31 @@ impl Document {
 
     /// Stores the leader's document. If it cannot, the table goes on, and the view is called stale.
     pub async fn take(&mut self, (digest, bytes): Received, is_service: bool) {
-        let now = Instant::now();
-        let pushed_until = self
-            .pushed_at
-            .filter(|_| is_service)
-            .map(|at| at + self.context.feed.service_lag());
-        self.declined = if self.digest() == Some(&digest) {
-            None
-        } else if let Some(until) = pushed_until.filter(|until| now < *until) {
-            Some(Declined {
-                digest: digest.clone(),
-                until,
-                error: None,
-            })
+        self.forget_shortfall();
+        if self.digest() == Some(&digest) {
+            self.taken = Some(digest);
+        } else if let Some(until) = self.pushed_until().filter(|_| is_service) {
+            self.declined = Some(Declined { digest, until });
+        } else if let Err(error) = self.store(&digest, bytes).await {
+            self.missing = Some(error.to_string());
+            self.declined = Some(Declined {
+                digest,
+                until: Instant::now() + RETRY_AFTER,
+            });
         } else {
-            let error = self
-                .store(&digest, bytes)
-                .await
-                .err()
-                .map(|error| error.to_string());
-            error.map(|error| Declined {
-                digest: digest.clone(),
-                until: now + RETRY_AFTER,
-                error: Some(error),
-            })
-        };
-        if self.declined.is_none() {
             self.taken = Some(digest);
         }
     }
 
-    /// The leader has said that this node's document is its own.
+    /// The leader has sent no document. Unless its own was declined, this node has that.
     pub fn confirm(&mut self) {
-        self.declined.take_if(|declined| declined.until <= Instant::now());
+        if self
+            .declined
+            .as_ref()
+            .is_none_or(|declined| declined.until + HEARTBEAT <= Instant::now())
+        {
+            self.forget_shortfall();
+        }
     }
 
     async fn store(&mut self, digest: &str, bytes: Option<Bytes>) -> Result<(), NodeError> {
@@ -262,11 +269,18 @@ impl Document {
         Ok(())
     }
 
-    /// For a new leader: takes the document of the copy that it took over. Call it again until it has.
+    /// For a new leader: takes the document of the copy that it took over. `None` if it has the same.
     pub async fn inherit(&mut self, received: Option<Received>, is_service: bool) {
-        if let Some(received) = received.or(self.inherited.take()) {
+        self.forget_shortfall();
+        if let Some(received) = received {
             self.take(received.clone(), is_service).await;
-            self.inherited = self.error().map(|_| received);
+            self.inherited = self.missing.is_some().then_some(received);
+        }
+    }
+
+    pub async fn retry_inheritance(&mut self, is_service: bool) {
+        if let Some(received) = self.inherited.take() {
+            self.inherit(Some(received), is_service).await;
         }
     }
 
@@ -316,7 +330,7 @@ impl Document {
         let digest = digest(body.clone()).await;
         self.context.history.remember(self.app, &digest, &body);
         self.note_stored(version.map(|version| (version, digest)));
-        (self.inherited, self.declined) = (None, None);
+        self.forget_shortfall();
         Ok(Outcome::Published { changed, warnings })
     }
 }

@@ -5,7 +5,7 @@ use yarn_sysfs_node::NodeError;
 use yarn_sysfs_node::table::NodeName;
 
 use super::task::Task;
-use crate::peers::Frame;
+use crate::peers::{Frame, Holding};
 use crate::replica::{Answer, Expected, Message, Request};
 
 impl Task {
@@ -26,7 +26,8 @@ impl Task {
             match self.document.unpack(&frame).await {
                 Ok(Some(received)) if is_next => self.document.take(received, self.location.is_service).await,
                 Ok(Some(received)) => drop(self.offered.insert(from.clone(), received)),
-                Ok(None) => self.document.confirm(),
+                Ok(None) if is_next => self.document.confirm(),
+                Ok(None) => {}
                 Err(error) => {
                     tracing::debug!(app = %self.app, %error, "asking for a document again");
                     return self.retry_soon();
@@ -41,7 +42,7 @@ impl Task {
             self.offer_document(frame.envelope.lacks_document).await;
         }
 
-        let Frame { envelope, body } = *frame;
+        let Frame { envelope, body, .. } = *frame;
         let mut message = envelope.message;
         match &mut message {
             Message::Follow { .. } if self.replica.is_leader() => {
@@ -61,6 +62,7 @@ impl Task {
             }
             _ => {}
         }
+        self.replica.set_lacks_document(self.document.missing.is_some());
         self.replica.receive(&from, message);
     }
 
@@ -122,6 +124,12 @@ impl Task {
         if is_of_leader {
             frame.envelope.is_hosted = self.location.is_hosted;
             frame.envelope.lacks_document = self.document.digest().is_none();
+        } else if matches!(frame.envelope.message, Message::Prepare { .. }) {
+            let own = self.document.digest().cloned();
+            frame.envelope.holds = Some(Holding {
+                known: own.clone(),
+                base: own,
+            });
         } else {
             frame.envelope.holds = Some(self.document.holding(self.location.is_service));
         }

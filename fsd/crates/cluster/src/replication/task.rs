@@ -51,6 +51,7 @@ struct Stored {
     saved: Saved,
     boot: String,
     document: Option<String>,
+    missing_document: Option<String>,
 }
 
 pub(super) struct Task {
@@ -96,13 +97,22 @@ impl Task {
         let stored = replica
             .filter(|_| *table.here() == name)
             .and_then(|it| serde_json::from_value(it).ok());
-        let stored: Stored = stored.unwrap_or_default();
+        let is_imported = stored
+            .as_ref()
+            .map_or(!table.is_empty(), |stored: &Stored| stored.saved.is_imported);
+        let stored = stored.unwrap_or_default();
         // Writes that a bad disk had not taken do not outlast a reboot.
         let saved = Saved {
             led: stored.saved.led && stored.boot == context.boot,
+            is_imported,
             ..stored.saved.clone()
         };
-        let mut document = Document::new(context.clone(), app, stored.document.clone());
+        let mut document = Document::new(
+            context.clone(),
+            app,
+            stored.document.clone(),
+            stored.missing_document.clone(),
+        );
         document.read().await?;
         let replica = Replica::restore(fastrand::u64(..), table.renamed(name).into(), saved);
         if replica.is_leader() {
@@ -179,7 +189,9 @@ impl Task {
             for node in self.contact.silent(&self.replica.standing()).keys() {
                 self.replica.probe(node);
             }
-            self.document.inherit(None, self.location.is_service).await;
+            if self.replica.is_leader() {
+                self.document.retry_inheritance(self.location.is_service).await;
+            }
         }
         let ask_again_at = self.take_over().await;
         self.decide().await?;
@@ -218,6 +230,7 @@ impl Task {
             self.contact.change_role();
             (self.backoff, self.is_master_confirmed) = (RETRY, false);
             self.offered.clear();
+            self.has_offered_document = false;
             if let Some((from, frame)) = self.unconfirmed.take() {
                 self.receive(from, frame).await;
             }
@@ -289,9 +302,13 @@ impl Task {
                 never_led,
                 ..self.inquiry.census.clone()
             });
-            if let Some(source) = self.replica.take_over() {
+            self.replica.set_lacks_document(self.document.missing.is_some());
+            if let Some((source, lacks_document)) = self.replica.take_over() {
                 let document = std::mem::take(&mut self.offered).remove(&source);
                 self.document.inherit(document, self.location.is_service).await;
+                if lacks_document {
+                    self.document.missing = Some(format!("{source} could not store it; publish it again"));
+                }
                 self.contact.change_role();
                 self.contact.confirm();
                 tracing::debug!(app = %self.app, from = &*source, "took the table over");
@@ -369,16 +386,21 @@ impl Task {
             self.contact.confirm();
         }
         self.contact.update();
-        let stale_since = match self.document.error() {
+        let stale_since = match self.document.missing {
             Some(_) => self.stored.2.or(Some(now_ms())),
             None => self.contact.stale_since,
         };
         lock(&self.visible).evicted = self.replica.evicted().into();
         self.store(stale_since).await?;
 
+        // All snapshots of one turn are the same.
+        let snapshot_json = Arc::default();
         for (to, message) in effects.messages {
             match self.frame(&to, message).await {
-                Ok(frame) => self.context.links.send(&to, frame),
+                Ok(frame) => self
+                    .context
+                    .links
+                    .send(&to, frame.sharing_snapshot(&snapshot_json)),
                 Err(error) => tracing::warn!(app = %self.app, %error, "cannot read the document for a peer"),
             }
         }
@@ -401,7 +423,7 @@ impl Task {
             },
             standing: Some(standing),
             stale_since,
-            document_error: self.document.error().map(Into::into),
+            document_error: self.document.missing.clone(),
         };
         lock(&self.visible).report = report;
         Ok(())
@@ -415,6 +437,7 @@ impl Task {
             saved: self.replica.saved(),
             boot,
             document,
+            missing_document: self.document.missing.clone(),
         };
         if Arc::ptr_eq(&table, &self.stored.0) && (&stored, stale_since) == (&self.stored.1, self.stored.2) {
             return Ok(());
