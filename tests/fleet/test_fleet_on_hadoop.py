@@ -10,7 +10,7 @@ import signal
 import pytest
 
 import rigs
-from rigs import BIN, ROOT, released_binary
+from rigs import BIN, ROOT
 from rigs.aux_services import of_class, program
 from rigs.cluster import SECURE, layout
 from rigs.fleet import groups
@@ -68,9 +68,6 @@ def node_managers(cluster):
 
 def test_a_roll_restarts_node_managers_and_upgrades_daemons_under_a_job(shuffling):
     cluster = shuffling
-    for node in cluster.nodes:
-        rigs.run(released_binary(), "--dir", node.sysfs_dir, "upgrade")
-    assert json.loads(seat(cluster, "status", "--json").stdout)["release"] == "0.2.0"
     words = [f"w{number}" for number in random.Random(2).choices(range(500), k=20_000)]
     for part in range(2):
         cluster.put_file(f"/rolled/in/{part}", "\n".join(words[part::2]).encode())

@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from rigs import BIN, certificates, released_binary, run, wait_until
+from rigs import BIN, NOBODY, as_user, certificates, released_binary, run, wait_until
 from rigs.aux_services import program
 from rigs.fleet import PORT, frozen, groups
 
@@ -20,7 +20,7 @@ def hosts(*nodes):
 
 def test_status_shows_versions_drains_and_problems_by_cause(fleet):
     fleet.write(program("files"))
-    a, b, c = fleet.add(version="3.10.0"), fleet.add(version="3.4.2"), fleet.add(released_binary())
+    a, b, c = fleet.add(version="3.10.0"), fleet.add(version="3.4.2"), fleet.add()
     fleet.rm.register("127.0.1.99", state="DECOMMISSIONED")
     # The same host's NodeManager, before it came back on another port.
     fleet.rm.nodes["old"] = {"id": f"{a.host}:1", "nodeHostName": a.host, "state": "LOST"}
@@ -38,15 +38,15 @@ def test_status_shows_versions_drains_and_problems_by_cause(fleet):
 
     wait_until(is_settled)
     report = fleet.report("status", code=1)
-    assert (report["release"], report["hadoop_version"]) == ("0.2.0", "3.4.2")
+    assert report["hadoop_version"] == "3.4.2"
     assert [node["host"] for node in report["nodes"]] == hosts(a, b, c)
     assert [node["daemon"]["application_count"] for node in report["nodes"]] == [1, 0, 0]
     assert (report["draining"], report["silent"]) == (hosts(b), [])
-    assert [node["daemon"]["container_count"] for node in report["nodes"][:2]] == [0, 0]
+    assert [node["daemon"]["container_count"] for node in report["nodes"]] == [0, 0, 0]
     assert "containers: 0, services: 1" in a.daemon.cli("status").stdout
     text = fleet.cli("status", check=False).stdout
     assert f"http://{a.manager.address}/" in text and f"(as on {a.host})" in text and "{host}" not in text
-    assert f"Daemon   0.2.0, the cluster's, on {c.host}\n" in text and not {"\x1b", "\u202e"} & set(text)
+    assert not {"\x1b", "\u202e"} & set(text)
     assert f"PROBLEM  {b.host}: the ResourceManager lists it as UNHEALTHY: 1/1 local-dirs" in text
     assert re.search(r"^files +1 +running +all 3 nodes$", text, re.M)
 
@@ -67,6 +67,48 @@ def test_status_fails_while_a_node_manager_is_down(fleet):
         node.manager.fault = fault
         wait_until(lambda code=code: node.daemon.status()["yarn"]["sources"][0]["ok"] == (code == 0))
         fleet.report("status", code=code)
+
+
+def test_the_oldest_release_is_the_clusters(fleet):
+    issued = certificates.issue(fleet.scratch, "127.0.1.1")
+    tls = f'tls = {{cert_file = "{issued.cert}", key_file = "{issued.key}"}}'
+    old, _ = fleet.add(released_binary(), tls), fleet.add()
+    text = fleet.cli("status", "--ca-file", issued.ca).stdout
+    assert f"Daemon   0.2.0, the cluster's, on {old.host}\n" in text
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("away", ""),
+        pytest.param("keys", "key", marks=pytest.mark.long),
+        pytest.param("release", "release", marks=pytest.mark.long),
+    ],
+)
+def test_stale_views_are_reported_with_the_node_that_they_wait_for(fleet, public_bin, fault, cause):
+    other_keys = fleet.scratch / "other"
+    run(BIN, "token", "create", other_keys)
+    leader = fleet.add(released_binary() if fault == "release" else BIN, keys=fault == "keys" and other_keys)
+    follower = fleet.add()
+    app, _ = fleet.run(1, leader), fleet.run(2, leader)
+    if fault == "away":
+        leader.daemon.stop()
+
+    def counts():
+        page = follower.daemon.api("GET", "/v1/metrics").body.decode()
+        return dict(re.findall(r'^yarn_sysfs_stale_views{waiting_for="(.*)"} (\d+)', page, re.M))
+
+    wait_until(lambda: counts() == {"": "0", leader.host: "2"}, 60)
+    problem = f"the views of {app} and 1 more are stale: (?=.*{leader.host}).*{cause}"
+    assert re.search(f"^PROBLEM +{problem}", follower.daemon.cli("status").stdout, re.M)
+    done = fleet.cli("status", "--only", follower.host, check=False)
+    assert done.returncode == 1 and re.search(f"^PROBLEM +{follower.host}: {problem}", done.stdout, re.M)
+    assert app not in run(*as_user(NOBODY, public_bin, "--dir", follower.daemon.dir, "status")).stdout
+
+    if fault == "away":
+        leader.daemon.start()
+        wait_until(lambda: counts() == {"": "0"}, 60)
+        wait_until(lambda: fleet.cli("status", check=False).returncode == 0)
 
 
 def test_an_endless_file_is_refused(fleet):
@@ -95,9 +137,9 @@ def test_a_node_that_hangs_or_refuses_is_named_and_holds_up_no_other(fleet, word
         report = fleet.report(words, "--timeout", "4s", code=1)
         text = fleet.cli(words, "--timeout", "1s", check=False).stdout
     errors = {node["host"]: node["error"] for node in report["nodes"]}
-    assert (errors.pop(good.host), errors.pop(old.host)) == (None, None)
+    assert errors.pop(good.host) is None and "release" in errors[old.host]
     assert errors.keys() == {host for group in report["silent"] for host in group["hosts"]}
-    assert "deadline" in errors[hung.host] and "not made with a key" in errors[stranger.host]
+    assert "deadline" in errors[hung.host] and "key" in errors[stranger.host]
     assert "refused" in errors["127.0.1.98"] and "not a host name" in errors["a b;c"]
     assert all(re.search(f"^SILENT .*{host}", text, re.M) for host in errors)
 
@@ -112,7 +154,7 @@ def test_a_resource_manager_that_fails_is_no_empty_cluster(fleet):
 
 
 def test_a_lost_tree_fails_the_report_and_equal_findings_are_one(fleet):
-    a, b, c = fleet.add(), fleet.add(), fleet.add(released_binary())
+    a, b, c = (fleet.add() for _ in range(3))
     run("umount", "--lazy", a.daemon.dir / "fs", c.daemon.dir / "fs")
     lost = [it["hosts"] for it in fleet.report("status", code=1)["problems"] if "unmounted" in it["value"]]
     assert sorted(lost) == [hosts(a), hosts(c)]
@@ -244,25 +286,6 @@ def test_an_edit_that_changes_nothing_or_does_not_last_is_no_success(fleet):
     )
     fleet.write(program("files", "3", "sleep 3"))
     assert fleet.report("aux list", *wait)["applied"] == hosts(node)
-
-
-def test_aux_list_reads_the_last_release_too(fleet):
-    new, old = fleet.add(), fleet.add(released_binary())
-    wait = ["--manifest", fleet.manifest, "--wait", "60s"]
-    fleet.write(program("files", staged={"version": "2", "hosts": hosts(old)}))
-    versions = groups(fleet.report("aux list", *wait)["services"]["files"])
-    assert versions == {"1 running": hosts(new), "2 running": hosts(old)}
-    fleet.write(program("files", command="true", staged={"version": "2", "hosts": hosts(old)}))
-    wait_until(
-        lambda: (
-            groups(fleet.report("aux list", *wait, "--settle", "30s", code=1)["failed"])
-            == {
-                "files: launch_command changed, but the version did not; change it to apply that": hosts(
-                    new, old
-                )
-            }
-        )
-    )
 
 
 def test_a_canary_that_starts_but_cannot_serve_fails_and_goes_back(fleet):

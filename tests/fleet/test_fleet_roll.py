@@ -1,7 +1,6 @@
 """`cluster roll`: its order, and each way in which it stops and goes on."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -13,6 +12,7 @@ import pytest
 
 from rigs import BIN, ROOT, content_of, released_binary, run, wait_until
 from rigs.aux_services import program
+from rigs.fleet import groups
 
 # Notes each node that it runs for, and fails for one that has a file `bad-HOST`.
 NOTE = 'echo "$1" >> "$0/ran"; test ! -e "$0/bad-$1"'
@@ -273,9 +273,8 @@ def test_an_upgrade_on_a_node_that_was_done_is_no_crash(fleet):
 
 
 def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
-    good, old, lost = (
+    good, lost = (
         fleet.add(),
-        fleet.add(released_binary()),
         fleet.add(state="LOST", healthReport="gone\r\x1b[2J\nforged"),
     )
     injected = f"x$(touch${{IFS}}{fleet.scratch}/owned)"
@@ -296,8 +295,15 @@ def test_what_would_harm_or_halt_is_refused_before_any_node_is_touched(fleet):
     ).stderr
     assert "403" in said and "No node is left drained" in said and ran(fleet) == []
 
-    upgrade = [BIN, "--dir", old.daemon.dir, "upgrade"]
-    fleet.cli("roll", "--drain", "--only", old.host, "--restart", "--", *upgrade)
-    assert drained(fleet) == []
-    assert old.daemon.status()["release"] == good.daemon.status()["release"]
-    assert not json.loads(fleet.cli("status", "--json", "--only", old.host).stdout)["silent"]
+
+def test_the_last_releases_command_rolls_its_daemons_to_todays(fleet):
+    fleet.write(program("files"))
+    nodes = [fleet.add(released_binary()) for _ in range(2)]
+    for node in nodes:
+        (fleet.scratch / f"dir-{node.host}").symlink_to(node.daemon.dir)
+    upgrade = ["sh", "-c", '"$0" --dir "$(realpath "$1")" upgrade', BIN, fleet.scratch / "dir-{host}"]
+    assert "release" in fleet.cli("roll", "--", *upgrade, check=False).stderr
+    run(released_binary(), *fleet.command("roll", "--", *upgrade)[1:])
+    report = fleet.report("status")
+    assert report["release"] == run(BIN, "--version").stdout.split()[1]
+    assert groups(report["services"]["files"]) == {"1 running": [node.host for node in nodes]}

@@ -215,7 +215,7 @@ def test_logs_are_structured_and_hold_no_document_or_token(make_node, scratch):
                     "-d",
                     body,
                 ]
-                run(*curl, f"http://127.0.0.1:{port}{path}?delegation={secret}")
+                run(*curl, "--insecure", f"https://127.0.0.1:{port}{path}?delegation={secret}")
     node.write(program("good", command=f": {secret}", configuration={"env": {"PASSWORD": secret}}))
     node.wait("good")
     daemon.cli("run", "--app", "shop", "--", "true", secret, env=os.environ | {"PASSWORD": secret})
