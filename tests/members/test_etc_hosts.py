@@ -65,6 +65,21 @@ def test_a_file_that_is_too_large_is_named(daemon, hosts):
     assert done.returncode == 125 and "/etc/hosts: it is larger than" in done.stderr
 
 
+def test_each_containers_copy_of_the_members_counts_against_the_limit_until_it_ends(make_daemon, hosts):
+    daemon = make_daemon('[limits]\ntotal_derived_size = "1MiB"')
+    instances = [
+        {"component_instance_name": f"w-{n}", "hostname": "h" * 60, "ip": "192.0.2.1"} for n in range(2000)
+    ]
+    daemon.publish("shop", {"components": [{"name": "w", "containers": instances}]})
+    with contextlib.ExitStack() as started:
+        for n in range(8):
+            if (done := daemon.cli("run", *SHOP, "--etc-hosts", "true", check=False)).returncode:
+                break
+            started.enter_context(running(daemon, f"c{n}", *SHOP, "--etc-hosts"))
+        assert n > 0 and "total_derived_size" in done.stderr
+    daemon.cli("run", *SHOP, "--etc-hosts", "true")
+
+
 @contextlib.contextmanager
 def nscd_that_knows_no_name():
     def serve():

@@ -83,13 +83,19 @@ impl Containers {
                 ByteSize(HOSTS_BYTES_PER_USER as u64)
             )));
         }
+        let node = &self.0.host.node;
+        if record.own_hosts.is_none() {
+            node.check_room_for_hosts(caller.writer(), app)?;
+        }
         self.change(id, record.process, |now| {
             now.own_hosts = now.is_running().then(|| text.into())
         });
+        // This takes the room before any wait.
+        node.restore_containers(app, self.files(app));
         self.save_eventually(id).await;
         drop(container_lock);
         // The caller mounts the file next, so a view that lags is an error here.
-        Ok(self.0.host.node.set_containers(app, self.files(app)).await?)
+        Ok(node.set_containers(app, self.files(app)).await?)
     }
 
     /// Of the other containers of its launcher.

@@ -39,6 +39,7 @@ pub type ViewLock = Arc<Mutex<()>>;
 pub struct Entry {
     /// Change it through [`State::set`], which keeps the budget.
     pub content: Content,
+    /// Change them through [`State::set_containers`], for the same reason.
     pub containers: BTreeMap<String, ContainerFiles>,
     pub identities: Arc<Identities>,
     /// The view's `hosts`. It is kept only for containers that have an `etc-hosts` of their own.
@@ -53,7 +54,18 @@ pub struct Entry {
 
 impl Entry {
     pub fn needs_hosts(&self) -> bool {
-        self.containers.values().any(|files| files.own_hosts.is_some())
+        self.hosts_copies() > 0
+    }
+
+    fn hosts_copies(&self) -> u64 {
+        self.containers
+            .values()
+            .filter(|files| files.own_hosts.is_some())
+            .count() as u64
+    }
+
+    fn cost(&self) -> Cost {
+        self.content.cost(self.hosts_copies())
     }
 }
 
@@ -92,11 +104,12 @@ impl Content {
         }
     }
 
-    fn cost(&self) -> Cost {
+    /// Each of `hosts_copies` containers repeats `hosts`, which is at most a third of the derived files.
+    fn cost(&self, hosts_copies: u64) -> Cost {
         Cost::of(
             &self.record,
             self.document.map_or(0, |header| header.bytes),
-            self.derived_bytes,
+            self.derived_bytes + hosts_copies * (self.derived_bytes / 3),
         )
     }
 }
@@ -150,21 +163,23 @@ impl State {
     }
 
     fn growth(&self, content: &Content) -> Cost {
-        let present = self
-            .apps
-            .get(&content.record.id)
-            .map(|entry| entry.content.cost());
-        content.cost().beyond(present.unwrap_or_default())
+        match self.apps.get(&content.record.id) {
+            Some(entry) => content.cost(entry.hosts_copies()).beyond(entry.cost()),
+            None => content.cost(0),
+        }
     }
 
     /// Adds an application, or replaces its content.
     pub fn set(&mut self, content: Content) {
         self.end_reservation(&content.record.id);
-        self.budget.charge(Account::of(&content.record), content.cost());
         if let Some(entry) = self.apps.get_mut(&content.record.id) {
-            let former = std::mem::replace(&mut entry.content, content);
-            self.release(&former);
+            self.budget
+                .release(Account::of(&entry.content.record), entry.cost());
+            entry.content = content;
+            self.budget
+                .charge(Account::of(&entry.content.record), entry.cost());
         } else {
+            self.budget.charge(Account::of(&content.record), content.cost(0));
             let id = content.record.id.clone();
             let entry = Entry {
                 hosts: None,
@@ -182,13 +197,39 @@ impl State {
 
     pub fn remove(&mut self, id: &AppId) {
         if let Some(entry) = self.apps.remove(id) {
-            self.release(&entry.content);
+            self.budget
+                .release(Account::of(&entry.content.record), entry.cost());
             self.removed.insert(id.clone(), entry.view_lock);
         }
     }
 
-    fn release(&mut self, content: &Content) {
-        self.budget.release(Account::of(&content.record), content.cost());
+    pub fn set_containers(
+        &mut self,
+        id: &AppId,
+        containers: BTreeMap<String, ContainerFiles>,
+    ) -> Result<(), NodeError> {
+        let entry = self
+            .apps
+            .get_mut(id)
+            .ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
+        let account = Account::of(&entry.content.record);
+        self.budget.release(account, entry.cost());
+        entry.containers = containers;
+        self.budget.charge(account, entry.cost());
+        entry.containers_are_dirty = true;
+        entry.is_dirty |= entry.needs_hosts() && entry.hosts.is_none();
+        Ok(())
+    }
+
+    /// Whether one more container may have an `etc-hosts` of its own.
+    pub fn check_room_for_hosts(&self, writer: Writer, id: &AppId, limits: &Limits) -> Result<(), NodeError> {
+        let entry = self
+            .apps
+            .get(id)
+            .ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
+        let growth = entry.content.cost(entry.hosts_copies() + 1).beyond(entry.cost());
+        self.budget
+            .check(writer, Account::of(&entry.content.record), growth, limits)
     }
 
     pub fn is_behind(&self, entry: &Entry) -> bool {
