@@ -7,12 +7,10 @@ use std::process;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{
-    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, pidfd_open, pidfd_send_signal, waitid,
-};
 use yarn_sysfs_client::wire::ProcessInfo;
 
 use crate::channel::{Command, ControlChannel, Report};
+use crate::child_handle::ChildHandle;
 use crate::persistent_fds::PersistentFds;
 use crate::poll::{RETRY_DELAY, is_readable};
 use crate::role::Role;
@@ -46,7 +44,7 @@ pub struct Child {
     pub role: Role,
     pub pid: u32,
     pub channel: ControlChannel,
-    pidfd: OwnedFd,
+    handle: ChildHandle,
     started_at: Instant,
     /// When it last said that its start is making progress.
     pub progressed_at: Instant,
@@ -92,15 +90,11 @@ impl Child {
     }
 
     pub fn adopt(role: Role, pid: u32, channel: ControlChannel) -> Result<Self> {
-        let pidfd = pidfd_open(
-            Pid::from_raw(pid as i32).context("bad process id")?,
-            PidfdFlags::empty(),
-        )?;
         Ok(Self {
             role,
             pid,
             channel,
-            pidfd,
+            handle: ChildHandle::open(pid)?,
             started_at: Instant::now(),
             progressed_at: Instant::now(),
             ready_at: None,
@@ -112,7 +106,8 @@ impl Child {
 
     /// Readable when [`Child::read_reports`] has news.
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
-        [self.channel.as_fd(), self.pidfd.as_fd()]
+        let channel = self.channel.as_fd();
+        [channel, self.handle.descriptor().unwrap_or(channel)]
     }
 
     /// Takes in its reports without blocking. Returns false if it has ended, or is ending.
@@ -136,7 +131,7 @@ impl Child {
                 }
             }
         }
-        !is_readable(&[self.pidfd.as_fd()], Duration::ZERO)
+        !self.handle.ends_within(Duration::ZERO)
     }
 
     pub fn ping(&mut self, processes: Vec<ProcessInfo>) {
@@ -176,17 +171,12 @@ impl Child {
     /// Kills it if need be, and collects its status.
     pub fn finish(mut self) -> Exit {
         // One that has closed its channel is on its way out, and its own status is worth a moment.
-        if self.read_reports() || !is_readable(&[self.pidfd.as_fd()], Duration::from_millis(100)) {
-            pidfd_send_signal(&self.pidfd, Signal::KILL).ok();
-            is_readable(&[self.pidfd.as_fd()], REAP_TIMEOUT);
+        if self.read_reports() || !self.handle.ends_within(Duration::from_millis(100)) {
+            self.handle.kill();
+            self.handle.ends_within(REAP_TIMEOUT);
         }
         // There is no status while it is stuck in the kernel. It then counts as killed.
-        let status = waitid(
-            WaitId::PidFd(self.pidfd.as_fd()),
-            WaitIdOptions::EXITED | WaitIdOptions::NOHANG,
-        )
-        .ok()
-        .flatten();
+        let status = self.handle.collect();
         let code = status.and_then(|status| status.exit_status());
         let signal = status
             .and_then(|status| status.terminating_signal())

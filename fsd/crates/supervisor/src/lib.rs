@@ -4,6 +4,7 @@
 
 mod channel;
 mod child;
+mod child_handle;
 mod context;
 mod inside_socket;
 mod lock;
