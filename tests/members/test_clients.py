@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from rigs import ROOT, require_programs, run, wait_until
-from rigs.containers import running
-from rigs.members import environment, wait_for_states
+from rigs.containers import interface, running
+from rigs.members import environment, table, wait_for_states
 from rigs.output import following
 
 TOUR = """
@@ -142,3 +142,16 @@ def test_a_call_outlasts_a_crash_of_the_daemon(daemon, client):
         it.expect("open")
         daemon.start()
         assert it.process.wait(60) == 0, it.text()
+
+
+def test_a_client_joins_as_the_command_does(daemon, client):
+    def call(name):
+        return daemon.cli("run", "--app", "shop", "--", *client("ClientCalls"), name, env=environment(daemon))
+
+    port = call("join").stdout.split()[1]
+    wait_for_states(daemon.view("shop"), {"db-4": "STOPPED"})
+    assert table(daemon.view("shop")) == [
+        ["db", "4", "db-4", "db-4", "192.0.2.5", "STOPPED", f"admin=81,sql={port}"]
+    ]
+    with interface("lan"):
+        assert call("default").stdout.split()[1] == "192.0.2.1"

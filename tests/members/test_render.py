@@ -348,3 +348,11 @@ def test_as_process_one_a_command_reaps_orphans_and_ends_on_term(daemon, render,
         wait_until(lambda: not Path(f"/proc/{orphan}").exists())
         os.kill(first, signal.SIGTERM)
         assert it.process.wait(30) == 128 + signal.SIGTERM
+
+
+def test_under_nohup_a_hangup_does_not_end_the_rendering(daemon, render):
+    with following("nohup", *daemon.command(*render("{{ members | length }} members\n", "--watch"))) as it:
+        it.expect("1 members")
+        it.process.send_signal(signal.SIGHUP)
+        daemon.publish("shop", service("shop", web=2))
+        it.expect("2 members")

@@ -38,3 +38,8 @@ def environment(daemon):
         "YARN_SYSFS_DIR": str(daemon.dir),
         "PATH": f"{BIN.parent}:{PROGRAMS}/bin:{PROGRAMS}/sbin:{os.environ['PATH']}",
     }
+
+
+def libraries():
+    """The variable with which an unpacked program finds the libraries that were unpacked with it."""
+    return {"LD_LIBRARY_PATH": ":".join(map(str, PROGRAMS.glob("lib/*-linux-gnu")))}

@@ -1,7 +1,7 @@
 //! The daemon's settings: flags and the environment, laid over an optional TOML file.
 
 use std::io::Read;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -64,6 +64,8 @@ pub struct Config {
     state_dir: Option<PathBuf>,
     /// The name in `node.json`, if not the machine's.
     pub host: Option<String>,
+    /// The address of members in the node's own network, if not the one that routing gives.
+    pub ip: Option<IpAddr>,
     pub hadoop_conf: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
     pub log: logging::Config,

@@ -94,6 +94,7 @@ impl Daemon {
             containers.clone(),
             tables.clone(),
             dirs.mount(),
+            config.ip,
             tasks,
         )?;
         let stopping = members.clone();

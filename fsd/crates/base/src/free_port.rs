@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
 /// Below the ports that Linux gives outgoing connections, so none of those takes it before the member listens.
 const RANGE: Range<u16> = 20_000..32_768;
@@ -28,14 +28,18 @@ fn pick_from(range: Range<u16>, taken: &BTreeSet<u16>) -> io::Result<u16> {
     Err(io::Error::new(io::ErrorKind::AddrInUse, message))
 }
 
-fn is_free(port: u16) -> io::Result<bool> {
+pub fn is_free(port: u16) -> io::Result<bool> {
     for (family, any) in [
         (AddressFamily::INET, IpAddr::from(Ipv4Addr::UNSPECIFIED)),
         (AddressFamily::INET6, Ipv6Addr::UNSPECIFIED.into()),
     ] {
         for kind in [SocketType::STREAM, SocketType::DGRAM] {
-            let socket = socket_with(family, kind, SocketFlags::CLOEXEC, None);
-            match socket.and_then(|socket| bind(socket, &SocketAddr::new(any, port))) {
+            let bound = socket_with(family, kind, SocketFlags::CLOEXEC, None).and_then(|socket| {
+                // As servers do, so that the closed connections of the port's last holder do not count.
+                sockopt::set_socket_reuseaddr(&socket, kind == SocketType::STREAM)?;
+                bind(socket, &SocketAddr::new(any, port))
+            });
+            match bound {
                 Ok(()) | Err(Errno::AFNOSUPPORT) => {}
                 Err(Errno::ADDRINUSE) => return Ok(false),
                 Err(errno) => return Err(errno.into()),

@@ -44,7 +44,8 @@ fn best(candidates: Vec<Candidate>) -> Option<IpAddr> {
     best.map(|it| it.ip)
 }
 
-fn is_local_only(ip: IpAddr) -> bool {
+/// Whether it is a loopback or a link-local address.
+pub fn is_local_only(ip: IpAddr) -> bool {
     match ip {
         IpAddr::V4(ip) => ip.is_loopback() || ip.is_link_local(),
         IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local(),

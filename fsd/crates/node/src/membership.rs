@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use yarn_sysfs_client::wire::members::{READY, UNREADY};
+use yarn_sysfs_client::wire::members::{READY, STOPPED, UNREADY};
 
 use crate::budget::FILE_BYTES;
 use crate::error::NodeError;
@@ -16,6 +16,8 @@ use crate::table::{Listed, Row, Table};
 use crate::warning::Warning;
 use crate::word::is_word;
 
+/// Of a document's instance, in YARN's words.
+const ENDED_STATES: [&str; 3] = [STOPPED, "FAILED", "SUCCEEDED"];
 const MAX_WARNINGS: usize = 20;
 /// Each repeats the container's names, so without a cap `hosts` could be many times the document's size.
 const MAX_ADDRESSES: usize = 8;
@@ -153,6 +155,8 @@ impl<'a> Listener<'a> for Builder<'a> {
         ]
         .map(|field| trimmed(field).unwrap_or_default());
         let is_ready = state.eq_ignore_ascii_case(READY);
+        let has_ended = ENDED_STATES.iter().any(|ended| state.eq_ignore_ascii_case(ended));
+        let not_ready = if has_ended { STOPPED } else { UNREADY };
         if hostname.is_empty() {
             // YARN lists a container before it has a host name.
             if is_ready {
@@ -164,7 +168,7 @@ impl<'a> Listener<'a> for Builder<'a> {
                     instance: &instance,
                     hostname: "",
                     ip: "",
-                    state: UNREADY,
+                    state: not_ready,
                     ports,
                     container,
                 });
@@ -203,7 +207,7 @@ impl<'a> Listener<'a> for Builder<'a> {
             instance: &instance,
             hostname: &hostname,
             ip,
-            state: if is_ready { READY } else { UNREADY },
+            state: if is_ready { READY } else { not_ready },
             ports: member.map_or(&no_ports, |member| &member.ports),
             container: joined_in.or(Some(&*id).filter(|id| id.starts_with("container_"))),
         });

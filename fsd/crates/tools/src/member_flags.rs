@@ -1,6 +1,6 @@
 //! The flags that describe a member, for `run` and `join`.
 
-use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
+use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
 use yarn_sysfs_client::Member;
@@ -21,7 +21,7 @@ pub struct MemberFlags {
     /// Take this index, or fail [default: the lowest free one]
     #[arg(long, value_name = "N", requires = "component")]
     index: Option<u32>,
-    /// The member's address [default: under YARN the node's, and else this machine's first]
+    /// The member's address [default: the one at which peers reach it]
     #[arg(long, requires = "component")]
     ip: Option<IpAddr>,
     /// The member's host name [default: under YARN the node's, and else COMPONENT-INDEX]
@@ -48,18 +48,11 @@ impl MemberFlags {
             return Ok(None);
         };
         let yarn_host = variable("NM_HOST").filter(|_| self.ip.is_none());
-        let ip = match (self.ip, &yarn_host) {
-            (Some(ip), _) => ip,
-            (None, Some(host)) => {
-                resolve(host).with_context(|| format!("cannot look up {host}; give --ip"))?
-            }
-            (None, None) => first_address()?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
-        };
         let mut join = Join {
             component: component.clone(),
             index: self.index,
             hostname: self.hostname.clone().or(yarn_host),
-            ip: Some(ip.to_string()),
+            ip: self.ip.map(|ip| ip.to_string()),
             unready: self.unready || self.ready_cmd.is_some(),
             keep: self.keep,
             ..Join::default()
@@ -136,11 +129,6 @@ pub fn parse_port(text: &str) -> Result<(String, u16), String> {
         .split_once('=')
         .and_then(|(name, port)| Some((name.trim().into(), port.trim().parse().ok()?)));
     pair.ok_or_else(|| format!("{text:?} is not NAME=PORT, such as http=8080"))
-}
-
-fn resolve(host: &str) -> Result<IpAddr> {
-    let addresses = (host, 0).to_socket_addrs()?.map(|address| address.ip());
-    addresses.min_by_key(IpAddr::is_ipv6).context("it has no address")
 }
 
 /// The first address of the calling thread's network that others could reach. IPv4 comes first.

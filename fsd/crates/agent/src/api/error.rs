@@ -115,7 +115,9 @@ impl From<MemberError> for ApiError {
             MemberError::Forbidden(_) => Self::forbidden(error),
             MemberError::NotFound(_) => Self::not_found(error),
             MemberError::TooMany(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, codes::LIMIT_EXCEEDED, error),
-            MemberError::OddReply | MemberError::Inspect(..) => Self::unavailable(error),
+            MemberError::OddReply | MemberError::Inspect(..) | MemberError::NoPort(_) => {
+                Self::unavailable(error)
+            }
             MemberError::Node(error) => error.into(),
         }
     }

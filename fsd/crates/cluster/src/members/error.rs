@@ -14,6 +14,8 @@ pub enum MemberError {
         "another member is past the limit of {0} on this node, which follows from the daemon's limit on open files"
     )]
     TooMany(usize),
+    #[error("cannot find a free port: {0}")]
+    NoPort(std::io::Error),
     #[error("cannot inspect process {0}: {1}")]
     Inspect(u32, std::io::Error),
     #[error("the leader's reply is to another kind of request")]

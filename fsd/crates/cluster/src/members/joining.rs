@@ -1,5 +1,6 @@
 //! Joining and leaving.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use yarn_sysfs_executor::Process;
 use yarn_sysfs_node::table::{Change, Holder, Outcome, Row, check_member};
 use yarn_sysfs_node::{App, Node, NodeError};
 
+use super::endpoints::Endpoints;
 use super::error::MemberError;
 use super::holders::Holders;
 use super::requester::{self, Requester};
@@ -24,20 +26,23 @@ pub struct Members {
     containers: Containers,
     pub(super) tables: Tables,
     pub(super) holders: Arc<Holders>,
+    endpoints: Arc<Endpoints>,
     tree: PathBuf,
 }
 
 impl Members {
-    /// `tree` is the daemon's mount point.
+    /// `tree` is the daemon's mount point. `node_ip` is the default address, if the config gives one.
     pub fn new(
         node: Node,
         containers: Containers,
         tables: Tables,
         tree: PathBuf,
+        node_ip: Option<IpAddr>,
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         let holders = Holders::new(node.clone(), tables.clone(), tasks.clone())?.into();
         Ok(Self {
+            endpoints: Endpoints::new(node.clone(), node_ip).into(),
             node,
             containers,
             tables,
@@ -52,12 +57,15 @@ impl Members {
     }
 
     pub async fn join(&self, requester: &Requester, id: &AppId, join: Join) -> Result<Member, MemberError> {
-        self.app(requester, id)?;
+        let app = self.app(requester, id)?;
+        if join.no_ip && join.ip.is_some() {
+            return Err(MemberError::Invalid("no_ip: it contradicts ip".into()));
+        }
         // Under YARN the command gives the node's name by default.
         let chose_name =
             join.hostname.is_some() && join.hostname.as_deref() != self.tables.own_node().as_deref();
         let chose_address = chose_name || join.ip.is_some();
-        let member = Member {
+        let mut member = Member {
             component: join.component.trim().into(),
             index: join.index,
             hostname: join.hostname,
@@ -81,6 +89,14 @@ impl Members {
                 key_of(process)
             }
         };
+        if member.ip.is_none() && !join.no_ip {
+            let endpoints = self.endpoints.clone();
+            let yarn_host = member.hostname.clone().filter(|_| !chose_name);
+            let found =
+                off_thread(move || endpoints.default_address(process.pid, yarn_host.as_deref())).await;
+            let ip = found.map_err(|error| MemberError::Inspect(process.pid, error))?;
+            member.ip = ip.map(|ip| ip.to_string());
+        }
         let holder = self.holders.holder(process);
         let mut row = Row {
             key: format!("{name}/{}", member.component).into(),
@@ -92,6 +108,8 @@ impl Members {
             ..Row::default()
         };
         row.set_unready(UnreadyCause::Own, join.unready.then_some(""));
+        let endpoints = self.endpoints.clone();
+        let (row, _reservation) = off_thread(move || endpoints.reserve(&app, row, &join.auto_ports)).await?;
         let change = Change::Join {
             row: row.into(),
             keep_readiness: join.keep_readiness,

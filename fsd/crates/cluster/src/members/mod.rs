@@ -3,6 +3,7 @@
 //! This module says who may ask for what, and reports when a holder ends. `tables` makes the changes.
 
 mod addresses;
+mod endpoints;
 mod error;
 mod holders;
 mod joining;

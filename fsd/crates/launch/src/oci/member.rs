@@ -70,8 +70,13 @@ impl Membership {
             .map_err(|error| anyhow!("bad YARN_SYSFS_PORTS: {error}"))?;
         join.pid = Some(std::process::id());
         join.unready = true;
+        // This process is in the node's network, whose address is not the container's.
+        let first = Join {
+            no_ip: join.ip.is_none(),
+            ..join.clone()
+        };
         let member = client
-            .join(&identity.app, &join)
+            .join(&identity.app, &first)
             .with_context(|| format!("cannot join {}", identity.app))?;
 
         let health = record

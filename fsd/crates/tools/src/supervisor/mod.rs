@@ -63,15 +63,24 @@ impl FromStr for Reaction {
 pub(crate) struct Supervisor {
     sender: Sender<Event>,
     events: Receiver<Event>,
+    /// Those that end the command while it has no program. `nohup` takes one away.
+    ending_signals: Vec<Signal>,
 }
 
 impl Supervisor {
     pub fn new() -> Result<Self> {
         // What the program leaves behind comes to us, and so can be stopped with it.
         nix::sys::prctl::set_child_subreaper(true).context("cannot adopt the program's orphans")?;
+        let is_ignored = |signal| stop::find(std::process::id()).and_then(|own| own.ignores(signal as i32));
+        let mut ending_signals = Vec::from(ENDING_SIGNALS);
+        ending_signals.retain(|signal| !is_ignored(*signal).unwrap_or(false) || *signal == Signal::SIGTERM);
         let (sender, events) = mpsc::channel();
         program::catch_signals(sender.clone())?;
-        Ok(Self { sender, events })
+        Ok(Self {
+            sender,
+            events,
+            ending_signals,
+        })
     }
 
     pub fn events(&self) -> Sender<Event> {
@@ -82,7 +91,7 @@ impl Supervisor {
     pub fn idle(&self, has_program: bool) -> Result<Option<ExitCode>> {
         loop {
             match self.events.recv()? {
-                Event::Signal(Received { signal, .. }) if ENDING_SIGNALS.contains(&signal) => {
+                Event::Signal(Received { signal, .. }) if self.ending_signals.contains(&signal) => {
                     return Ok(Some(ExitCode::from(128 + signal as u8)));
                 }
                 Event::Rendered if has_program => return Ok(None),
