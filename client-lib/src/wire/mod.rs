@@ -154,6 +154,8 @@ pub struct Status {
     /// Those that the caller may see.
     pub apps: Vec<AppInfo>,
     pub containers: Vec<containers::ContainerInfo>,
+    /// This node's members that are not ready, in the applications that the caller may see.
+    pub unready_members: Vec<members::UnreadyMember>,
     pub aux_services: aux_services::AuxServicesStatus,
     /// Present when the daemon follows YARN.
     pub yarn: Option<yarn::YarnStatus>,

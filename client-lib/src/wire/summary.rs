@@ -13,7 +13,7 @@ use super::yarn::SourceStatus;
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct NodeSummary {
-    /// Its lists of applications and containers are empty.
+    /// Its lists of applications, containers and members are empty.
     #[serde(flatten)]
     pub status: Status,
     pub application_count: u64,

@@ -4,6 +4,7 @@ use yarn_sysfs_base::table::{cell, plain, table};
 use yarn_sysfs_client::ByteSize;
 use yarn_sysfs_client::wire::aux_services::AuxServiceStatus;
 use yarn_sysfs_client::wire::containers::{ContainerInfo, ContainerState};
+use yarn_sysfs_client::wire::members::UnreadyMember;
 use yarn_sysfs_client::wire::summary::count_containers;
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 use yarn_sysfs_client::wire::{AppInfo, NodeState, ProcessInfo, Status};
@@ -20,6 +21,7 @@ pub(super) fn render(status: &Status, now_ms: u64) -> String {
         (!status.apps.is_empty()).then(|| applications(&status.apps, &running)),
         (!running.is_empty()).then(|| containers(&running)),
         overruns(&status.containers),
+        (!status.unready_members.is_empty()).then(|| unready(&status.unready_members)),
         (!services.is_empty()).then(|| aux_services(services)),
         (!sources.is_empty()).then(|| followed(&sources)),
     ];
@@ -177,6 +179,21 @@ fn containers(running: &[&ContainerInfo]) -> String {
         "I/O",
     ];
     table(header, running.iter().map(row))
+}
+
+fn unready(members: &[UnreadyMember]) -> String {
+    let row = |it: &UnreadyMember| {
+        [
+            it.instance.clone(),
+            it.app.clone(),
+            cell(it.container.as_ref()),
+            it.reason.clone(),
+        ]
+    };
+    table(
+        ["MEMBER", "APPLICATION", "CONTAINER", "NOT READY"],
+        members.iter().map(row),
+    )
 }
 
 fn aux_services(services: &[AuxServiceStatus]) -> String {

@@ -80,6 +80,7 @@ pub fn status_for(daemon: &Daemon, caller: Caller) -> Status {
     let mut status = without_lists(daemon, caller);
     status.apps = apps::visible(daemon, caller);
     status.containers = daemon.containers.visible_to(caller);
+    status.unready_members = daemon.members.unready(&caller);
     if let Some(cluster) = status.cluster.as_mut().filter(|_| !caller.is_admin) {
         let visible: BTreeSet<_> = status.apps.iter().map(|app| app.id.as_str()).collect();
         cluster.stale_apps.retain(|stale| visible.contains(&*stale.app));
@@ -101,6 +102,7 @@ fn without_lists(daemon: &Daemon, caller: Caller) -> Status {
         processes: daemon.processes.borrow().clone(),
         apps: Vec::new(),
         containers: Vec::new(),
+        unready_members: Vec::new(),
         aux_services: daemon.services.status(),
         yarn: daemon.yarn.status(daemon.drainer.placement()),
         cluster: daemon.tables.status(),
