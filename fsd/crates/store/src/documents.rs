@@ -24,7 +24,7 @@ const HEADER_BYTES: usize = 64;
 pub struct DocumentHeader {
     pub bytes: u64,
     pub crc32: u32,
-    /// In microseconds since the epoch. The first release stores none, and then the file's mtime serves.
+    /// In microseconds since the epoch. Format 1.0 has none, and then the file's mtime serves.
     #[serde(rename = "v", default)]
     pub version: u64,
 }

@@ -68,15 +68,8 @@ impl Server {
             let shared = server.shared.clone();
             thread::spawn("accept", move || session::accept(&shared, &announcers))?;
             let shared = server.shared.clone();
-            thread::spawn("sweep", move || {
-                // The first release let the kernel keep a directory's attributes for ever.
-                if let Err(error) = revoke_leases(&shared) {
-                    tracing::error!(%error, "cannot clear the kernel's cache; exiting");
-                    std::process::exit(1);
-                }
-                sweeper::run(&shared, &chores);
-            })?;
-            Sampler::start(server.shared.clone(), options.sample)
+            thread::spawn("sweep", move || sweeper::run(&shared, &chores))?;
+Sampler::start(server.shared.clone(), options.sample)
         };
         let sampler = start_threads().context("cannot start a thread")?;
         let adapter = Adapter::new(server.shared.clone(), sampler, server.is_retiring.clone());
@@ -105,11 +98,4 @@ impl Server {
             .try_for_each(|dir| self.shared.kernel.forget_attributes(dir));
         std::process::exit(revoked.is_err().into())
     }
-}
-
-fn revoke_leases(shared: &Shared) -> io::Result<()> {
-    let directories = shared.lock().tree.directories();
-    directories
-        .into_iter()
-        .try_for_each(|dir| shared.kernel.forget_attributes(dir))
 }

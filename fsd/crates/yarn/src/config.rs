@@ -13,7 +13,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
+
 pub struct Config {
     /// How often the NodeManager is asked, and the ResourceManager where no peer can tell.
     #[serde(deserialize_with = "interval")]
