@@ -12,7 +12,7 @@ use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_net::keys::Keys;
 use yarn_sysfs_net::token;
 use yarn_sysfs_node::table::Table;
-use yarn_sysfs_node::{Limits, Membership};
+use yarn_sysfs_node::{Membership, NodeLimits};
 
 const POLICY: &[u8] = include_bytes!("../../../packaging/etc/executor.toml");
 const KEYS: &[u8] = include_bytes!("../inputs/keys/seed");
@@ -54,7 +54,7 @@ fn batch(input: &[u8]) {
 
 /// Whatever was accepted can be loaded again, and no name leaves its directory.
 fn document(input: &[u8]) {
-    let Ok(accepted) = Membership::of(input, &Table::default(), &Limits::default()) else {
+    let Ok(accepted) = Membership::of(input, &Table::default(), &NodeLimits::default()) else {
         return;
     };
     assert_eq!(

@@ -14,7 +14,7 @@ use yarn_sysfs_cluster::Network;
 use yarn_sysfs_containers::resources;
 use yarn_sysfs_hadoop::client::HadoopClient;
 use yarn_sysfs_hadoop::conf::HadoopConf;
-use yarn_sysfs_node::Limits;
+use yarn_sysfs_node::NodeLimits;
 use yarn_sysfs_supervisor::Settings;
 use yarn_sysfs_yarn::Yarn;
 
@@ -69,7 +69,7 @@ pub struct Config {
     pub hadoop_conf: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
     pub log: logging::Config,
-    pub limits: Limits,
+    pub limits: NodeLimits,
     pub fuse: Fuse,
     pub resources: resources::Config,
     pub yarn: yarn_sysfs_yarn::Config,

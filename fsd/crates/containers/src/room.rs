@@ -2,7 +2,7 @@
 
 use yarn_sysfs_base::quota::Party;
 use yarn_sysfs_client::wire::containers::ContainerKind;
-use yarn_sysfs_node::{Caller, Drain, Limits};
+use yarn_sysfs_node::{Caller, Drain, NodeLimits};
 
 use crate::error::ContainerError;
 use crate::record::{ContainerRecord, Records};
@@ -34,7 +34,7 @@ pub(crate) struct Room<'a> {
 }
 
 impl Capacity {
-    pub fn new(descriptors: Option<u64>, limits: &Limits) -> Self {
+    pub fn new(descriptors: Option<u64>, limits: &NodeLimits) -> Self {
         let node = (descriptors.unwrap_or(u32::MAX.into()) / DESCRIPTORS_PER_CONTAINER) as usize;
         let share = |percent: u8| (node * usize::from(percent)).div_ceil(100);
         Self {

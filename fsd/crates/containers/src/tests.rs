@@ -11,7 +11,7 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_base::task::Tasks;
 use yarn_sysfs_client::wire::containers::{ContainerKind, ContainerState, NewContainer, Started};
 use yarn_sysfs_executor::{Error, Op};
-use yarn_sysfs_node::{Caller, Drain, Limits, MemorySink, Node};
+use yarn_sysfs_node::{Caller, Drain, MemorySink, Node, NodeLimits};
 use yarn_sysfs_store::Store;
 
 use crate::host::BatchRunner;
@@ -66,7 +66,7 @@ impl Rig {
         let store = Store::open_with_spare(&dirs.state, Some(&dirs.unsaved())).unwrap();
         let node = Node::open(
             "host".into(),
-            Limits::default(),
+            NodeLimits::default(),
             store.clone(),
             MemorySink::default(),
         );
@@ -298,9 +298,9 @@ async fn users_have_a_share_of_the_containers_that_the_descriptors_allow() {
             new.launcher = caller.uid;
             let capacity = Capacity::new(
                 Some(160),
-                &Limits {
+                &NodeLimits {
                     all_users_percent: 15,
-                    ..Limits::default()
+                    ..NodeLimits::default()
                 },
             );
             let room = Room {

@@ -10,7 +10,7 @@ use yarn_sysfs_client::ByteSize;
 
 use crate::caller::Writer;
 use crate::error::NodeError;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::record::AppRecord;
 use crate::table::{Change, Row, Table};
 use yarn_sysfs_client::AddressName;
@@ -30,7 +30,7 @@ pub struct Cost([u64; 3]);
 struct Resource {
     subject: &'static str,
     key: &'static str,
-    total: fn(&Limits) -> u64,
+    total: fn(&NodeLimits) -> u64,
     is_size: bool,
 }
 
@@ -143,7 +143,7 @@ impl Budget {
         writer: Writer,
         account: Account,
         growth: Cost,
-        limits: &Limits,
+        limits: &NodeLimits,
     ) -> Result<(), NodeError> {
         for pool in account.pools() {
             // What an admin gives to a user counts against that user, but is never refused for that.
@@ -182,7 +182,7 @@ impl Budget {
 }
 
 impl Resource {
-    fn check(&self, pool: Pool, wanted: u64, limits: &Limits) -> Result<(), NodeError> {
+    fn check(&self, pool: Pool, wanted: u64, limits: &NodeLimits) -> Result<(), NodeError> {
         let total = (self.total)(limits);
         let Self { subject, key, .. } = *self;
         let limit = || {

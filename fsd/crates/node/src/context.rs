@@ -10,7 +10,7 @@ use yarn_sysfs_store::Store;
 
 use crate::app::NodeEvent;
 use crate::error::NodeError;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::sink::TreeSink;
 use crate::state::{Entry, State};
 
@@ -24,14 +24,14 @@ pub struct Context {
     /// Wakes the task that repairs views.
     pub repair: Notify,
     state: Mutex<State>,
-    configured_limits: Limits,
+    configured_limits: NodeLimits,
     /// The limits in force, and when the memory cap was last read.
-    limits: Mutex<(Limits, Instant)>,
+    limits: Mutex<(NodeLimits, Instant)>,
 }
 
 impl Context {
     /// It blocks.
-    pub fn load(limits: Limits, store: Store, sink: Box<dyn TreeSink>) -> Result<Self, NodeError> {
+    pub fn load(limits: NodeLimits, store: Store, sink: Box<dyn TreeSink>) -> Result<Self, NodeError> {
         let context = Self {
             state: Mutex::new(State::load(&store)?),
             store,
@@ -49,7 +49,7 @@ impl Context {
         lock(&self.state)
     }
 
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> NodeLimits {
         lock(&self.limits).0
     }
 

@@ -6,12 +6,12 @@ use bytes::Bytes;
 use yarn_sysfs_client::{ByteSize, text};
 
 use crate::error::NodeError;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::membership::Membership;
 use crate::table::Table;
 
 /// The document as plain UTF-8, if its size and depth are within the limits.
-pub fn admit(body: Bytes, limits: &Limits) -> Result<Bytes, NodeError> {
+pub fn admit(body: Bytes, limits: &NodeLimits) -> Result<Bytes, NodeError> {
     let document = match text::decode(&body).map_err(|error| NodeError::InvalidDocument(error.to_string()))? {
         Cow::Borrowed(text) => body.slice(body.len() - text.len()..),
         Cow::Owned(text) => text.into(),
@@ -33,7 +33,7 @@ pub fn admit(body: Bytes, limits: &Limits) -> Result<Bytes, NodeError> {
 
 /// What a daemon with default limits would make of a document.
 pub fn check_document(body: Bytes) -> Result<Membership, NodeError> {
-    let limits = Limits::default();
+    let limits = NodeLimits::default();
     Membership::of(&admit(body, &limits)?, &Table::default(), &limits)
 }
 

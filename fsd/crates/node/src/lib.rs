@@ -43,7 +43,7 @@ pub use counters::PublishCounters;
 pub use document::check_document;
 pub use drain::Drain;
 pub use error::NodeError;
-pub use limits::Limits;
+pub use limits::NodeLimits;
 pub use membership::Membership;
 pub use node::Node;
 pub use owner::Owner;

@@ -7,7 +7,7 @@ use crate::error::NodeError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default)]
-pub struct Limits {
+pub struct NodeLimits {
     pub document_size: ByteSize,
     pub document_depth: usize,
     pub total_document_size: ByteSize,
@@ -34,7 +34,7 @@ pub struct Limits {
     pub memory_cap: Option<ByteSize>,
 }
 
-impl Default for Limits {
+impl Default for NodeLimits {
     fn default() -> Self {
         Self {
             document_size: ByteSize(16 << 20),
@@ -62,7 +62,7 @@ const APPLICATION_BYTES: u64 = 16 << 10;
 /// The buffers of one connection, with a small body.
 const CONNECTION_BYTES: u64 = 256 << 10;
 
-impl Limits {
+impl NodeLimits {
     /// The refusal for a limit that a memory cap may have lowered.
     pub fn exceeded(&self, subject: impl ToString, limit: impl ToString, key: &'static str) -> NodeError {
         let note = self
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn only_a_tight_cap_lowers_limits() {
-        let default = Limits::default();
+        let default = NodeLimits::default();
         assert_eq!(default.fitted_to(Some(8 << 30)), default);
         let fitted = default.fitted_to(Some(272 << 20));
         assert_eq!(fitted.total_document_size, ByteSize(64 << 20));

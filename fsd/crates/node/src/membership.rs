@@ -10,7 +10,7 @@ use yarn_sysfs_client::wire::members::{READY, STOPPED, UNREADY};
 use crate::budget::FILE_BYTES;
 use crate::error::NodeError;
 use crate::identities::Identities;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::scan::{Container, Listener, Place, scan};
 use crate::table::{Listed, Row, Table};
 use crate::warning::Warning;
@@ -35,7 +35,7 @@ pub struct Membership {
 }
 
 impl Membership {
-    pub fn of(document: &[u8], table: &Table, limits: &Limits) -> Result<Self, NodeError> {
+    pub fn of(document: &[u8], table: &Table, limits: &NodeLimits) -> Result<Self, NodeError> {
         let max_file_bytes = usize::try_from(limits.document_size.0).unwrap_or(usize::MAX);
         let builder = scan(document, || {
             Builder::new(table, limits.components, max_file_bytes)

@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::counters::PublishCounters;
 use crate::drain::Drain;
 use crate::error::NodeError;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::sink::TreeSink;
 use crate::state::Content;
 use crate::workers::Workers;
@@ -37,7 +37,7 @@ impl Node {
     /// Loads what is stored. Call [`Node::start`] once every source has given its files.
     pub async fn open(
         host: String,
-        limits: Limits,
+        limits: NodeLimits,
         store: Store,
         sink: impl TreeSink,
     ) -> Result<Self, NodeError> {
@@ -54,7 +54,7 @@ impl Node {
     }
 
     /// The limits in force, which a memory cap may have lowered.
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> NodeLimits {
         self.context.limits()
     }
 

@@ -13,7 +13,7 @@ use crate::caller::Writer;
 use crate::drain::{self, Drain};
 use crate::error::NodeError;
 use crate::identities::Identities;
-use crate::limits::Limits;
+use crate::limits::NodeLimits;
 use crate::record::{APP_RECORDS, AppRecord};
 use crate::render::NodeFiles;
 
@@ -142,13 +142,23 @@ impl State {
     }
 
     /// Whether there is room for an application to have this content.
-    pub fn check_room(&self, writer: Writer, content: &Content, limits: &Limits) -> Result<(), NodeError> {
+    pub fn check_room(
+        &self,
+        writer: Writer,
+        content: &Content,
+        limits: &NodeLimits,
+    ) -> Result<(), NodeError> {
         self.budget
             .check(writer, Account::of(&content.record), self.growth(content), limits)
     }
 
     /// Keeps the room for this content from other changes, until [`State::end_reservation`].
-    pub fn reserve(&mut self, writer: Writer, content: &Content, limits: &Limits) -> Result<(), NodeError> {
+    pub fn reserve(
+        &mut self,
+        writer: Writer,
+        content: &Content,
+        limits: &NodeLimits,
+    ) -> Result<(), NodeError> {
         self.check_room(writer, content, limits)?;
         let (account, growth) = (Account::of(&content.record), self.growth(content));
         self.budget.charge(account, growth);
@@ -222,7 +232,12 @@ impl State {
     }
 
     /// Whether one more container may have an `etc-hosts` of its own.
-    pub fn check_room_for_hosts(&self, writer: Writer, id: &AppId, limits: &Limits) -> Result<(), NodeError> {
+    pub fn check_room_for_hosts(
+        &self,
+        writer: Writer,
+        id: &AppId,
+        limits: &NodeLimits,
+    ) -> Result<(), NodeError> {
         let entry = self
             .apps
             .get(id)

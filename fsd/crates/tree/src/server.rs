@@ -69,7 +69,7 @@ impl Server {
             thread::spawn("accept", move || session::accept(&shared, &announcers))?;
             let shared = server.shared.clone();
             thread::spawn("sweep", move || sweeper::run(&shared, &chores))?;
-Sampler::start(server.shared.clone(), options.sample)
+            Sampler::start(server.shared.clone(), options.sample)
         };
         let sampler = start_threads().context("cannot start a thread")?;
         let adapter = Adapter::new(server.shared.clone(), sampler, server.is_retiring.clone());

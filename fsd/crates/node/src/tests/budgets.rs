@@ -5,7 +5,7 @@ use serde_json::json;
 use yarn_sysfs_client::ByteSize;
 
 use super::rig::{ALICE, BOB, Rig, YARN_APP, id, owner};
-use crate::{Limits, NodeError, Publication, Publish, Writer};
+use crate::{NodeError, NodeLimits, Publication, Publish, Writer};
 
 fn refusal(outcome: Result<Publication, NodeError>) -> (&'static str, &'static str) {
     match outcome {
@@ -25,10 +25,10 @@ fn padded(size: usize) -> String {
 
 #[tokio::test]
 async fn users_who_take_all_they_can_leave_room_for_root_and_yarn() {
-    let rig = Rig::new(Limits {
+    let rig = Rig::new(NodeLimits {
         applications: 10,
         all_users_percent: 20,
-        ..Limits::default()
+        ..NodeLimits::default()
     })
     .await;
     rig.publish(Writer::User(ALICE), "a", "{}").await.unwrap();
@@ -51,9 +51,9 @@ async fn users_who_take_all_they_can_leave_room_for_root_and_yarn() {
 
 #[tokio::test]
 async fn a_yarn_application_has_a_share_of_its_own() {
-    let rig = Rig::new(Limits {
+    let rig = Rig::new(NodeLimits {
         total_document_size: ByteSize(1000),
-        ..Limits::default()
+        ..NodeLimits::default()
     })
     .await;
     rig.publish(Writer::User(ALICE), "mine", &padded(100))
@@ -71,9 +71,9 @@ async fn a_yarn_application_has_a_share_of_its_own() {
 
 #[tokio::test]
 async fn files_count_however_small_and_their_room_comes_back() {
-    let rig = Rig::new(Limits {
+    let rig = Rig::new(NodeLimits {
         total_derived_size: ByteSize(60 << 10),
-        ..Limits::default()
+        ..NodeLimits::default()
     })
     .await;
     for _ in 0..3 {
@@ -89,9 +89,9 @@ async fn files_count_however_small_and_their_room_comes_back() {
 
 #[tokio::test]
 async fn writes_that_race_cannot_pass_a_total_together() {
-    let rig = Rig::new(Limits {
+    let rig = Rig::new(NodeLimits {
         total_document_size: ByteSize(300),
-        ..Limits::default()
+        ..NodeLimits::default()
     })
     .await;
     let (names, body) = (["a", "b", "c", "d", "e", "f"], padded(100));
@@ -101,13 +101,13 @@ async fn writes_that_race_cannot_pass_a_total_together() {
 
 #[tokio::test]
 async fn what_was_accepted_loads_under_lower_limits_and_can_shrink() {
-    let rig = Rig::new(Limits::default()).await;
+    let rig = Rig::new(NodeLimits::default()).await;
     rig.publish(Writer::Admin, "a", &components(50)).await.unwrap();
-    let tight = Limits {
+    let tight = NodeLimits {
         components: 10,
         total_derived_size: ByteSize(1),
         applications: 0,
-        ..Limits::default()
+        ..NodeLimits::default()
     };
     let rig = rig.restart(tight).await;
     assert!(rig.read("a", "components/49").is_some());
@@ -120,9 +120,9 @@ async fn what_was_accepted_loads_under_lower_limits_and_can_shrink() {
 
 #[tokio::test]
 async fn hosts_cannot_outgrow_the_largest_document() {
-    let rig = Rig::new(Limits {
+    let rig = Rig::new(NodeLimits {
         document_size: ByteSize(1000),
-        ..Limits::default()
+        ..NodeLimits::default()
     })
     .await;
     let container = json!({"hostname": "h".repeat(200), "ip": "::1,::2,::3,::4,::5,::6,::7,::8"});

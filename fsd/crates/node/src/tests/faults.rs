@@ -9,13 +9,13 @@ use yarn_sysfs_store::Operation;
 
 use super::rig::{ALICE, BOB, Latch, Rig, id, until};
 use crate::table::{Change, Outcome};
-use crate::{ContainerFiles, Drain, Limits, Node, NodeError, Views, Writer};
+use crate::{ContainerFiles, Drain, Node, NodeError, NodeLimits, Views, Writer};
 
 const OLD: &str = r#"{"v":1}"#;
 const NEW: &str = r#"{"v":2}"#;
 
 async fn with_a_document() -> Rig {
-    let rig = Rig::new(Limits::default()).await;
+    let rig = Rig::new(NodeLimits::default()).await;
     rig.publish(Writer::Admin, "shop", OLD).await.unwrap();
     rig
 }
@@ -59,7 +59,7 @@ async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
         assert_eq!(rig.read("shop", "service.json").unwrap(), NEW);
     }
     assert_eq!(
-        rig.restart(Limits::default())
+        rig.restart(NodeLimits::default())
             .await
             .read("shop", "service.json")
             .unwrap(),
@@ -110,7 +110,7 @@ async fn an_address_that_readers_saw_outlives_a_crash_before_its_sync() {
     until(|| latch.arrivals() == 1).await;
     assert_eq!(rig.read("shop", "addresses/am").unwrap(), "h:1\n");
     assert_eq!(
-        rig.restart(Limits::default())
+        rig.restart(NodeLimits::default())
             .await
             .read("shop", "addresses/am")
             .unwrap(),
@@ -143,7 +143,7 @@ async fn a_view_that_missed_a_change_is_repaired() {
 
 #[tokio::test]
 async fn a_removal_on_a_bad_disk_takes_effect_and_hands_nothing_on() {
-    let rig = Rig::new(Limits::default()).await;
+    let rig = Rig::new(NodeLimits::default()).await;
     rig.publish(Writer::User(ALICE), "shop", OLD).await.unwrap();
     fail(&rig, &[Operation::Remove]);
     assert!(matches!(
@@ -158,7 +158,7 @@ async fn a_removal_on_a_bad_disk_takes_effect_and_hands_nothing_on() {
         .unwrap();
     until(|| rig.store.unsaved() == 0).await;
     let app = rig
-        .restart(Limits::default())
+        .restart(NodeLimits::default())
         .await
         .node
         .app(&id("shop"))
@@ -197,5 +197,5 @@ async fn a_drain_and_a_container_reach_a_view_whose_publish_waits_for_the_disk()
     tokio::join!(rig.publish(Writer::Admin, "shop", NEW), meanwhile)
         .0
         .unwrap();
-    assert!(rig.restart(Limits::default()).await.node.drain().is_some());
+    assert!(rig.restart(NodeLimits::default()).await.node.drain().is_some());
 }

@@ -6,11 +6,11 @@ use futures_util::future::join_all;
 use yarn_sysfs_store::Operation;
 
 use super::rig::{ALICE, BOB, Latch, Rig, YARN_APP, id, owner, until};
-use crate::{Limits, NodeError, Publish, Writer};
+use crate::{NodeError, NodeLimits, Publish, Writer};
 
 #[tokio::test]
 async fn a_squatter_who_keeps_adding_never_gets_the_view() {
-    let (rig, app) = (Rig::new(Limits::default()).await, id(YARN_APP));
+    let (rig, app) = (Rig::new(NodeLimits::default()).await, id(YARN_APP));
     for claim_after in 0..6 {
         let squat = || rig.publish(Writer::User(BOB), YARN_APP, r#"{"forged":1}"#);
         let (_, claimed, _) = tokio::join!(
@@ -27,7 +27,7 @@ async fn a_squatter_who_keeps_adding_never_gets_the_view() {
 
 #[tokio::test]
 async fn a_copy_from_yarn_never_reaches_a_view_that_was_taken_since_the_claim() {
-    let (rig, app) = (Rig::new(Limits::default()).await, id(YARN_APP));
+    let (rig, app) = (Rig::new(NodeLimits::default()).await, id(YARN_APP));
     rig.node.claim_app(&app, owner(ALICE)).await.unwrap();
     rig.node.remove_app(Writer::User(ALICE), &app).await.unwrap();
     rig.node
@@ -44,7 +44,7 @@ async fn a_copy_from_yarn_never_reaches_a_view_that_was_taken_since_the_claim() 
 
 #[tokio::test]
 async fn of_writes_that_expect_one_version_exactly_one_wins() {
-    let (rig, app) = (Rig::new(Limits::default()).await, id("shop"));
+    let (rig, app) = (Rig::new(NodeLimits::default()).await, id("shop"));
     let seen = rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version;
     let body = |writer| format!(r#"{{"by":{writer}}}"#);
     let outcomes =
@@ -62,13 +62,13 @@ async fn of_writes_that_expect_one_version_exactly_one_wins() {
 
 #[tokio::test]
 async fn a_version_lasts_through_a_restart_and_never_comes_back() {
-    let (rig, app) = (Rig::new(Limits::default()).await, id("shop"));
+    let (rig, app) = (Rig::new(NodeLimits::default()).await, id("shop"));
     let first = rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version;
     assert_eq!(
         rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version,
         first
     );
-    let rig = rig.restart(Limits::default()).await;
+    let rig = rig.restart(NodeLimits::default()).await;
     assert_eq!(rig.node.app(&app).unwrap().version, first);
     rig.node.remove_app(Writer::Admin, &app).await.unwrap();
     assert!(rig.publish(Writer::Admin, "shop", "{}").await.unwrap().version > first);
@@ -76,7 +76,7 @@ async fn a_version_lasts_through_a_restart_and_never_comes_back() {
 
 #[tokio::test]
 async fn a_users_backlog_holds_two_threads_and_delays_no_admin() {
-    let rig = Rig::new(Limits::default()).await;
+    let rig = Rig::new(NodeLimits::default()).await;
     let latch = Arc::new(Latch::default());
     let held = latch.clone();
     rig.store.inject_faults(move |operation, path| {

@@ -12,7 +12,7 @@ use yarn_sysfs_store::Store;
 use yarn_sysfs_tree::{AnnounceError, Entries};
 
 use crate::{
-    Limits, MemorySink, Node, NodeError, Owner, Precondition, Publication, Publish, TreeSink, Writer,
+    MemorySink, Node, NodeError, NodeLimits, Owner, Precondition, Publication, Publish, TreeSink, Writer,
 };
 
 pub const ALICE: u32 = 61_001;
@@ -46,16 +46,16 @@ impl TreeSink for FaultyTree {
 }
 
 impl Rig {
-    pub async fn new(limits: Limits) -> Self {
+    pub async fn new(limits: NodeLimits) -> Self {
         Self::open(tempfile::tempdir().unwrap().into(), limits).await
     }
 
     /// Another node on the same state, with an empty tree.
-    pub async fn restart(&self, limits: Limits) -> Self {
+    pub async fn restart(&self, limits: NodeLimits) -> Self {
         Self::open(self.dir.clone(), limits).await
     }
 
-    async fn open(dir: Arc<TempDir>, limits: Limits) -> Self {
+    async fn open(dir: Arc<TempDir>, limits: NodeLimits) -> Self {
         let store =
             Store::open_with_spare(&dir.path().join("state"), Some(&dir.path().join("spare"))).unwrap();
         let tree = FaultyTree::default();
