@@ -63,7 +63,7 @@ stage() {
     put -t "$1/etc/yarn-sysfs" "$top"/packaging/etc/*.*
     put "$top/packaging/etc/logrotate" "$1/etc/logrotate.d/yarn-sysfs"
     put -t "$1$2" "$top"/packaging/systemd/*
-    put -t "$doc" "$top/packaging/debian/copyright"
+    put -t "$doc" "$top/packaging/debian/copyright" "$top/CHANGELOG.md"
     put -t "$doc/docs" "$top"/docs/*.md
     put -t "$doc/examples" "$top"/examples/*.json "$top"/examples/templates/*
 

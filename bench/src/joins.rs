@@ -40,8 +40,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
 }
 
 fn join(daemon: &Daemon, app: &AppId, process: &Process) -> Result<Member> {
-    let mut join = Join::default();
-    (join.component, join.ip, join.pid) = ("web".into(), Some("192.0.2.1".into()), Some(process.0.id()));
+    let join = Join {
+        component: "web".into(),
+        ip: Some("192.0.2.1".into()),
+        pid: Some(process.0.id()),
+        ..Join::default()
+    };
     Ok(daemon.client.join(app, &join)?)
 }
 

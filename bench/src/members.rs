@@ -21,10 +21,12 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let mut watcher = view.watch()?;
     let start_member = || -> Result<Process> {
         let process = Process(Command::new("sleep").arg("600").spawn()?);
-        let mut join = Join::default();
-        join.component = "web".into();
-        join.ip = Some("192.0.2.1".into());
-        join.pid = Some(process.0.id());
+        let join = Join {
+            component: "web".into(),
+            ip: Some("192.0.2.1".into()),
+            pid: Some(process.0.id()),
+            ..Join::default()
+        };
         daemon.client.join(&app, &join)?;
         Ok(process)
     };

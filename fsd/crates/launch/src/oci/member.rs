@@ -51,25 +51,24 @@ impl Membership {
         let Some(component) = spec.setting("component").or(service) else {
             return Ok(None);
         };
-        let mut join = Join::default();
-        join.component = component.into();
-        join.container = Some(identity.id.clone());
-        join.index = spec
-            .setting("index")
-            .map(str::parse)
-            .transpose()
-            .context("bad YARN_SYSFS_INDEX")?;
-        join.ip = spec.setting("ip").map(Into::into);
+        let index = spec.setting("index").map(str::parse).transpose();
         let ports = spec
             .setting("ports")
             .into_iter()
             .flat_map(|ports| ports.split(','))
             .map(parse_port);
-        join.ports = ports
-            .collect::<Result<_, _>>()
-            .map_err(|error| anyhow!("bad YARN_SYSFS_PORTS: {error}"))?;
-        join.pid = Some(std::process::id());
-        join.unready = true;
+        let mut join = Join {
+            component: component.into(),
+            container: Some(identity.id.clone()),
+            index: index.context("bad YARN_SYSFS_INDEX")?,
+            ip: spec.setting("ip").map(Into::into),
+            ports: ports
+                .collect::<Result<_, _>>()
+                .map_err(|error| anyhow!("bad YARN_SYSFS_PORTS: {error}"))?,
+            pid: Some(std::process::id()),
+            unready: true,
+            ..Join::default()
+        };
         // This process is in the node's network, whose address is not the container's.
         let first = Join {
             no_ip: join.ip.is_none(),
