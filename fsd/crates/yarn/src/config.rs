@@ -13,7 +13,6 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
-
 pub struct Config {
     /// How often the NodeManager is asked, and the ResourceManager where no peer can tell.
     #[serde(deserialize_with = "interval")]
