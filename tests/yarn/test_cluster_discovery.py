@@ -75,11 +75,14 @@ def test_a_node_whose_daemon_was_down_catches_up(cluster, example):
     cluster.cli(away, "drain", "--no-wait")
     cluster.stop_process(away.daemon)
     example.restart_master()
-    last = [publish(version) for version in (2, 3, 4)][-1]
+    # The silent node may hold changes of the last attempt, so the handover waits for it.
+    with pytest.raises(AssertionError, match="the handover waits .* Nothing has changed"):
+        publish(2)
     assert example.events(worker, "read")[-1][1] != example.address
 
     cluster.start_process(away.daemon)
     example.check_reconnection("with a daemon down")
+    last = publish(3)
     wait_in_the_worker_for(last)
 
     cluster.stop_process(home.daemon)
