@@ -117,7 +117,7 @@ pub fn run(
             print(oci::podman::register(&script, &settings, dirs)? + "\n")?;
         }
         Command::RehearseView => yarn_sysfs_executor::rehearse_view(false)?,
-        Command::OciRuntime { settings, arguments } => oci::wrap(&settings, &arguments, dirs)?,
+        Command::OciRuntime { settings, arguments } => return oci::wrap(&settings, &arguments, dirs),
         Command::OciHook(hook) => hook.run(dirs)?,
         Command::Completions { shell } => print(completions(shell, &whole())?)?,
         Command::ManPages { directory } => clap_mangen::generate_to(whole(), &directory)

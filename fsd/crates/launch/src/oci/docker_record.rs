@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::spec::Spec;
 
@@ -25,6 +27,20 @@ pub(super) struct DockerRecord {
     pub driver: String,
     pub config: Config,
     pub has_been_started_before: bool,
+    state: State,
+    network_settings: NetworkSettings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct State {
+    pid: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct NetworkSettings {
+    networks: Option<BTreeMap<String, Value>>,
 }
 
 /// An image has one too. A container's is what its starter gave, merged with its image's.
@@ -33,6 +49,7 @@ pub(super) struct DockerRecord {
 pub(super) struct Config {
     pub env: Option<Vec<String>>,
     pub working_dir: String,
+    pub stop_signal: Option<String>,
     /// As the starter named it.
     image: String,
     labels: Option<BTreeMap<String, String>>,
@@ -94,6 +111,17 @@ impl DockerRecord {
     /// Docker's classic builder runs a step with no log, in an image that it names by its id.
     pub fn is_build_step(&self) -> Result<bool> {
         Ok(self.config.image == self.image && self.host_config()?.log_config.r#type == "none")
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.state.pid
+    }
+
+    pub fn address_on(&self, network: &str) -> Option<IpAddr> {
+        let endpoint = self.network_settings.networks.as_ref()?.get(network)?;
+        ["IPAddress", "GlobalIPv6Address"]
+            .iter()
+            .find_map(|key| endpoint[key].as_str()?.parse().ok())
     }
 
     pub fn has_health_check(&self) -> bool {

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use yarn_sysfs_tools::MEMBER_VARIABLES;
+use yarn_sysfs_tools::is_member_variable;
 
 use super::log::Log;
 use super::spec::{APP_VARIABLE, CONTAINER_VARIABLE, FILE_NAME, Spec};
@@ -22,11 +22,9 @@ pub(super) fn add_variables(process: &Path, log: &Log) -> Result<()> {
         return Ok(());
     }
     let mut process = Spec::read(process)?;
-    for name in [APP_VARIABLE, CONTAINER_VARIABLE]
-        .into_iter()
-        .chain(MEMBER_VARIABLES)
-    {
-        if let Some(value) = container.variable(name) {
+    let entries = container.list(&["process", "env"]).iter();
+    for (name, value) in entries.filter_map(|entry| entry.as_str()?.split_once('=')) {
+        if [APP_VARIABLE, CONTAINER_VARIABLE].contains(&name) || is_member_variable(name) {
             process.set_variable_in(&["env"], name, value)?;
         }
     }

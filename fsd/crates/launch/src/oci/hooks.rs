@@ -98,6 +98,15 @@ pub(super) fn has_offer(spec: &Spec) -> bool {
         .any(|hook| is_ours(hook) && hook["args"][2] == "offer")
 }
 
+pub(super) fn membership_in(spec: &Spec) -> Option<Membership> {
+    let track = spec
+        .list(&["hooks", "createRuntime"])
+        .iter()
+        .find(|hook| is_ours(hook))?;
+    let completion: Completion = serde_json::from_str(track["args"][4].as_str()?).ok()?;
+    completion.membership
+}
+
 fn is_ours(hook: &Value) -> bool {
     hook["args"]
         .as_array()
@@ -212,10 +221,7 @@ impl Completion {
             return Ok(());
         };
         membership.hand_over(pid, &dirs.client())?;
-        if follow::is_needed(&membership) {
-            sidecar::spawn(&["follow", &serde_json::to_string(&membership)?], dirs)
-                .context("cannot follow the container's address and health")?;
-        }
-        Ok(())
+        sidecar::spawn(&["follow", &serde_json::to_string(&membership)?], dirs)
+            .context("cannot follow the container's address and health")
     }
 }

@@ -10,12 +10,13 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::ClientError;
 use yarn_sysfs_client::wire::codes;
 use yarn_sysfs_client::wire::containers::NewContainer;
+use yarn_sysfs_executor::Process;
 
 use super::admission::{Admission, track};
 use super::inject;
 use super::log::Log;
 use super::request::Identity;
-use super::sidecar::{self, FirstProcess};
+use super::sidecar;
 
 /// The longest that a daemon which hangs can delay the container.
 const STEP_TIMEOUT: Duration = Duration::from_millis(800);
@@ -89,7 +90,7 @@ impl Offer {
 
     /// Has the container tracked once the daemon is back, so that `status` lists it and a drain waits for it.
     pub fn take_up(&self, pid: u32, dirs: &Dirs) -> Result<()> {
-        let Some(process) = FirstProcess::open(pid)? else {
+        let Some(process) = Process::look_up(pid)? else {
             return Ok(());
         };
         let try_once = || {

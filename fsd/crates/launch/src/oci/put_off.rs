@@ -11,14 +11,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_executor::Process;
 
 use super::admission::Admission;
 use super::docker_record::{DockerRecord, read_json};
 use super::engine::Engine;
 use super::log::Log;
-use super::sidecar::{self, FirstProcess};
+use super::sidecar;
 
 /// In the bundle, which containerd makes afresh for each start.
 const MARKER: &str = "yarn-sysfs-put-off.json";
@@ -75,14 +77,14 @@ pub(super) fn instead_of_start(bundle: &Path, dirs: &Dirs) -> Result<bool> {
             &["hold", &serde_json::to_string(&put_off)?, &pid.to_string()],
             dirs,
         )?;
-    } else if let Some(process) = FirstProcess::open(pid)? {
-        process.kill()?;
+    } else if let Some(process) = Process::look_up(pid)? {
+        process.signal(Signal::KILL)?;
     }
     Ok(true)
 }
 
 pub(super) fn hold(put_off: &PutOff, pid: u32, dirs: &Dirs) -> Result<()> {
-    let Some(process) = FirstProcess::open(pid)? else {
+    let Some(process) = Process::look_up(pid)? else {
         return Ok(());
     };
     while !process.ends_within(INTERVAL)? {
@@ -90,7 +92,7 @@ pub(super) fn hold(put_off: &PutOff, pid: u32, dirs: &Dirs) -> Result<()> {
             let route = format!("/containers/{}/restart?t=0", put_off.docker_id);
             // Killing it costs a retry, which is better than holding it for ever.
             return Engine(&put_off.engine_socket).post(&route).or_else(|error| {
-                process.kill()?;
+                process.signal(Signal::KILL)?;
                 Err(error)
             });
         }

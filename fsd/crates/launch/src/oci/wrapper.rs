@@ -8,7 +8,7 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use yarn_sysfs_base::dirs::Dirs;
@@ -20,9 +20,11 @@ use super::docker_record::DockerRecord;
 use super::engine::Engine;
 use super::hooks::{self, Completion};
 use super::invocation::{Action, Creation, Invocation};
+use super::lifecycle::Order;
 use super::log::Log;
-use super::member::{HealthSource, Membership};
+use super::member::{EngineFacts, Membership};
 use super::offer::Offer;
+use super::phase::Phase;
 use super::put_off::{self, PutOff};
 use super::request::{self, Identity};
 use super::settings::{DEFAULT_RUNTIME, Settings};
@@ -32,12 +34,17 @@ use super::{exec, tools};
 use crate::original_hosts::{HOSTS, OriginalHosts};
 
 /// Returns only if it cannot become the runtime, or has stood in for it.
-pub fn wrap(settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<()> {
+pub fn wrap(settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<ExitCode> {
     let invocation = Invocation::parse(arguments);
     run(&invocation, settings, arguments, dirs).inspect_err(|error| invocation.log.error(error))
 }
 
-fn run(invocation: &Invocation, settings: &Settings, arguments: &[OsString], dirs: &Dirs) -> Result<()> {
+fn run(
+    invocation: &Invocation,
+    settings: &Settings,
+    arguments: &[OsString],
+    dirs: &Dirs,
+) -> Result<ExitCode> {
     let Invocation {
         creation,
         exec_process,
@@ -53,12 +60,25 @@ fn run(invocation: &Invocation, settings: &Settings, arguments: &[OsString], dir
     {
         log.warn(&error.context("an exec runs without the container's YARN_SYSFS variables"));
     }
-    if let Some(control) = control
-        && control.action == Action::Start
-        && let Some(bundle) = log.bundle()
-        && put_off::instead_of_start(bundle, dirs)?
-    {
-        return Ok(());
+    if let Some(control) = control {
+        if control.action != Action::Start {
+            let order = Order {
+                control,
+                runtime,
+                arguments,
+                log,
+                dirs,
+            };
+            if let Some(status) = order.attend()? {
+                return Ok(status
+                    .code()
+                    .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)));
+            }
+        } else if let Some(bundle) = log.bundle()
+            && put_off::instead_of_start(bundle, dirs)?
+        {
+            return Ok(ExitCode::SUCCESS);
+        }
     }
     let cause = Command::new(runtime).args(arguments).exec();
     Err(anyhow!(
@@ -163,12 +183,14 @@ impl Start<'_> {
             .transpose()?;
         set_variables(&mut spec, &identity)?;
         tools::add(&mut spec, dirs)?;
-        let health = HealthSource {
-            engine_socket: self.engine.0.into(),
-            docker_id: id.into(),
+        let facts = EngineFacts {
+            id,
+            engine: self.engine,
+            record,
+            compose: choices.compose.as_ref(),
         };
-        let compose = choices.compose.as_ref();
-        let membership = Membership::begin(&mut spec, &identity, record, compose, health, &dirs.client())?;
+        Phase::reset(&spec.bundle())?;
+        let membership = Membership::begin(&mut spec, &identity, &facts, dirs)?;
         let completion = Completion {
             identity,
             root: spec.root()?,
