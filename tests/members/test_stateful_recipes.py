@@ -1,19 +1,22 @@
 """The recipes of docs/members.md for programs that keep state or share a host, with the real programs."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
 import signal
 import socket
+import tempfile
 import threading
 import urllib.request
 from pathlib import Path
 
 import pytest
 
-from rigs import ROOT, require, run, wait_until
+from rigs import BIN, ROOT, require, require_programs, run, wait_until
 from rigs.containers import interface, listed
+from rigs.docker import Engine, busybox_root
 from rigs.members import PROGRAMS, environment, libraries, program, recipe, states, table
 
 JARS = [
@@ -127,6 +130,61 @@ def test_zookeeper_keeps_its_data_and_ids_through_any_failure(daemon, shell, tem
         kill=lambda index: os.kill(jvm(index), signal.SIGKILL),
         identity=lambda index: (int((templates / f"zk-{index}/data/myid").read_text()), jvm(index)),
     )
+
+
+@pytest.fixture
+def own_engine():
+    with tempfile.TemporaryDirectory(prefix="ys-") as name:
+        top = Path(name)
+        top.chmod(0o755)
+        flags = ["--dir", top / "node", "--engine-config", top / "ours.json", "--engine-socket", top / "sock"]
+        run(BIN, "docker-setup", *flags)
+        engine = Engine(top, json.loads((top / "ours.json").read_text())).start()
+        yield engine
+        engine.stop()
+
+
+def import_zookeeper(engine, root):
+    """This machine's Java and Debian's ZooKeeper on busybox, since the tests pull no image."""
+    home = Path(shutil.which("java")).resolve().parents[1]
+    busybox_root(root)
+    modules = "java.logging,java.management,java.naming,java.security.jgss,jdk.unsupported"
+    run(home / "bin/jlink", "--add-modules", modules, "--output", root / "java")
+    libraries = run("ldd", home / "bin/java", home / "lib/server/libjvm.so").stdout
+    run("cp", "--parents", "--dereference", *set(re.findall(r"\s(/lib\S+) \(", libraries)), root)
+    run("cp", "--dereference", *CLASSPATH.split(":"), root / "java")
+    run("tar", "-C", root, "-cf", root.with_suffix(".tar"), ".")
+    variables = f'ENV PATH=/bin:/java/bin CLASSPATH=/java/* JAVA_TOOL_OPTIONS="{SMALL_JVM}"'
+    engine.docker("import", "--change", variables, root.with_suffix(".tar"), "zookeeper-local")
+
+
+@pytest.mark.long
+@pytest.mark.docker
+@pytest.mark.timeout(600)
+def test_zookeeper_does_the_same_under_compose(own_engine, make_daemon, templates, scratch):
+    require_programs("docker-compose")
+    engine, daemon = own_engine, make_daemon(dir=own_engine.dir / "node")
+    ensemble = Ensemble(daemon.view("ensemble"))
+    import_zookeeper(engine, scratch / "image")
+    env = engine.env | {"ZOOKEEPER_IMAGE": "zookeeper-local"}
+    run("sh", "-ec", recipe("ZooKeeper under Compose"), cwd=templates, env=env)
+    names = sorted(engine.docker("ps", "--format", "{{.Names}}").stdout.split())
+
+    def identity(index):
+        first = int(engine.docker("inspect", "--format", "{{.State.Pid}}", names[index]).stdout)
+        return int(engine.docker("exec", names[index], "cat", "/data/myid").stdout), jvm_below(first)
+
+    try:
+        survive_failures(
+            ensemble,
+            start=lambda index: engine.docker("start", names[index]),
+            kill=lambda index: engine.docker("kill", names[index]),
+            identity=identity,
+        )
+    finally:
+        print(*(engine.docker("logs", "--tail=30", name).stderr for name in names))
+        engine.remove_containers()
+        engine.docker("network", "prune", "--force")
 
 
 def redis(port, *words):

@@ -17,10 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use yarn_sysfs_base::dirs::Dirs;
 
-pub use member_flags::{
-    MEMBER_VARIABLES, MemberFlags, add_port, first_address, is_member_variable, member_variables, parse_port,
-    variables_of,
-};
+pub use member_flags::{MemberFlags, add_port, is_member_variable, member_variables};
 pub use reader::{enclosing_app, own_app, split_app};
 pub use ready_check::ReadyCheck;
 

@@ -10,7 +10,7 @@ use crate::reader::variable;
 
 const PORT_VARIABLE_PREFIX: &str = "YARN_SYSFS_PORT_";
 /// What every member's process gets.
-pub const MEMBER_VARIABLES: [&str; 3] = ["YARN_SYSFS_COMPONENT", "YARN_SYSFS_INDEX", "YARN_SYSFS_INSTANCE"];
+const MEMBER_VARIABLES: [&str; 3] = ["YARN_SYSFS_COMPONENT", "YARN_SYSFS_INDEX", "YARN_SYSFS_INSTANCE"];
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Member")]
@@ -95,21 +95,15 @@ fn port_variable(name: &str) -> String {
     format!("{PORT_VARIABLE_PREFIX}{}", word.to_ascii_uppercase())
 }
 
-pub fn variables_of(member: &Member) -> [(&'static str, String); 3] {
-    let [component, index, instance] = MEMBER_VARIABLES;
-    [
-        (component, member.component.clone()),
-        (
-            index,
-            member.index.map(|index| index.to_string()).unwrap_or_default(),
-        ),
-        (instance, member.instance.clone().unwrap_or_default()),
-    ]
-}
-
 /// What a member's process gets.
 pub fn member_variables(member: &Member) -> Vec<(String, String)> {
-    let mut variables = Vec::from(variables_of(member).map(|(name, value)| (name.to_owned(), value)));
+    let [component, index, instance] = MEMBER_VARIABLES.map(String::from);
+    let number = member.index.map(|index| index.to_string());
+    let mut variables = vec![
+        (component, member.component.clone()),
+        (index, number.unwrap_or_default()),
+        (instance, member.instance.clone().unwrap_or_default()),
+    ];
     variables.extend(
         member
             .ports
@@ -122,30 +116,4 @@ pub fn member_variables(member: &Member) -> Vec<(String, String)> {
 /// Whether it describes one member, and so must not be handed on to another.
 pub fn is_member_variable(name: &str) -> bool {
     MEMBER_VARIABLES.contains(&name) || name.starts_with(PORT_VARIABLE_PREFIX)
-}
-
-pub fn parse_port(text: &str) -> Result<(String, u16), String> {
-    let pair = text
-        .split_once('=')
-        .and_then(|(name, port)| Some((name.trim().into(), port.trim().parse().ok()?)));
-    pair.ok_or_else(|| format!("{text:?} is not NAME=PORT, such as http=8080"))
-}
-
-/// The first address of the calling thread's network that others could reach. IPv4 comes first.
-pub fn first_address() -> Result<Option<IpAddr>> {
-    let addresses = nix::ifaddrs::getifaddrs().context("cannot list the network's addresses; give --ip")?;
-    let ips = addresses.filter_map(|interface| {
-        let address = interface.address?;
-        let v6 = || {
-            address
-                .as_sockaddr_in6()
-                .map(|it| it.ip())
-                .filter(|ip| !ip.is_unicast_link_local())
-        };
-        address
-            .as_sockaddr_in()
-            .map(|it| IpAddr::from(it.ip()))
-            .or_else(|| v6().map(IpAddr::from))
-    });
-    Ok(ips.filter(|ip| !ip.is_loopback()).min_by_key(IpAddr::is_ipv6))
 }
