@@ -41,6 +41,8 @@ class SecureYarn:
             "yarn.nodemanager.webapp.https.address": f"{HOST}:8044",
             "yarn.nodemanager.log-dirs": directory / "logs",
             "yarn.nodemanager.disk-health-checker.enable": "false",
+            # The first check runs all the same, and leaves no usable directory on a disk that is 90% full.
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         }
         write_site(self.conf, site)
         for name in ("capacity-scheduler.xml", "log4j.properties"):
