@@ -1,6 +1,7 @@
 """Upgrades, failures and drains of real service processes."""
 
 import base64
+import collections
 import contextlib
 import io
 import os
@@ -317,20 +318,36 @@ def test_a_hundred_reloads_leak_nothing(node):
         started.append(node.wait(f"brief_{number}")["pid"])
         node.wait_gone(f"brief_{number - 1}")
 
+    def is_service_process(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return os.readlink(f"/proc/{pid}/ns/net") == os.readlink("/proc/self/ns/net")
+        # A zombie has no namespace, and counts.
+        return Path(f"/proc/{pid}").exists()
+
     def holdings():
         pids = [*started, *map(int, pids_file.read_text().split())]
         cgroups = Path(f"/proc/{node.service('a')['pid']}/cgroup").read_text()
         (own,) = (line.split(":")[2] for line in cgroups.splitlines() if ":pids:" in line) or [None]
         return {
             "descriptors": sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in node.daemon.pids().values()),
-            "processes": sum(Path(f"/proc/{pid}").exists() for pid in pids),
+            # A pid may have gone to another program's process by now.
+            "processes": sum(is_service_process(pid) for pid in pids),
             "service files": len(list(node.services_dir.rglob("*"))),
             "records": len(list((node.root / "d" / "state").glob("aux-*/*"))),
             "cgroups": sum(path.is_dir() for path in Path(f"/sys/fs/cgroup/pids{own}").parent.iterdir()),
         }
 
-    reload(0)
-    before = scan(holdings)
-    for number in range(1, 101):
+    # One look could come before a descriptor or a record that is still on its way.
+    early = collections.Counter()
+    for number in range(100):
         reload(number)
-    node.until(lambda: all(count <= before[key] for key, count in scan(holdings).items()))
+        if number < 10:
+            early |= collections.Counter(scan(holdings))
+
+    def is_flat():
+        growth = collections.Counter(scan(holdings)) - early
+        if growth:
+            print("more than at the start:", dict(growth))
+        return not growth
+
+    node.until(is_flat)
