@@ -63,9 +63,11 @@ stage() {
     put -t "$1/etc/yarn-sysfs" "$top"/packaging/etc/*.*
     put "$top/packaging/etc/logrotate" "$1/etc/logrotate.d/yarn-sysfs"
     put -t "$1$2" "$top"/packaging/systemd/*
-    put -t "$doc" "$top/packaging/debian/copyright" "$top/CHANGELOG.md"
-    put -t "$doc/docs" "$top"/docs/*.md
-    put -t "$doc/examples" "$top"/examples/*.json "$top"/examples/templates/*
+    put -t "$doc" "$top/packaging/debian/copyright" "$top"/*.md
+    # They keep their paths, so that the manual's links work.
+    (cd "$top" && find docs examples docker/compose -type f ! -name '*.pyc') | while read -r file; do
+        put "$top/$file" "$doc/$file"
+    done
 
     mkdir -p "$share/man/man1"
     "$binaries/yarn-sysfs" man-pages "$share/man/man1"

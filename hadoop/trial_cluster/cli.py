@@ -17,7 +17,7 @@ DEFAULT_DIR = layout.REPOSITORY / "target" / "cluster"
 WARNING = """\
 Without --secure the cluster has no authentication: any local user can run commands as you.
 Its servers listen on loopback, but stock ApplicationMasters, and shuffle services if you add
-them, bind every address. Use a machine of your own, or a network namespace (docs/trial-cluster.md)."""
+them, bind every address. Use a machine of your own, or a network namespace (see CONTRIBUTING.md)."""
 
 
 def main() -> int:

@@ -74,7 +74,7 @@ def query(fleet):
     """Asks a Prometheus that has the manual's settings, with this test's paths and nodes."""
     nodes = [fleet.add(), fleet.add()]
     (fleet.scratch / "token").write_text(fleet.token("--read-only"))
-    config = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.S)[1]
+    config = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1]
     config = config.replace("/usr/share/yarn-sysfs", str(ROOT / "packaging"))
     config = config.replace("/etc/prometheus/yarn-sysfs.token", str(fleet.scratch / "token"))
     config = config.replace("node1", nodes[0].host).replace("node2", nodes[1].host)

@@ -94,7 +94,7 @@ def test_the_built_in_service_serves_metrics_and_probes(node):
 
 
 def test_every_metric_is_documented_and_only_for_admins(daemon, public_bin):
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference.md").read_text()))
     names = {
         it.name.removeprefix("yarn_sysfs_") + "_total" * (it.type == "counter") for it in families(daemon)
     }

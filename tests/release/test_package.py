@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rigs import BIN, require_programs, run
+from rigs import BIN, ROOT, manual, require_programs, run
 from rigs.operating import build_package, findings
 
 EXECUTOR = "/usr/lib/yarn-sysfs/yarn-sysfs-executor"
@@ -115,3 +115,10 @@ def test_the_rpm_installs_upgrades_and_goes(rpm_package, scratch):
 
     assert "stop yarn-sysfs.service" in rpm("--force-debian", "--erase", "yarn-sysfs")
     assert not list(root.glob("usr/*/yarn-sysfs")) and config.with_suffix(".toml.rpmsave").exists()
+
+
+def test_it_has_every_page_of_the_manual_and_what_they_link_to(unpacked):
+    doc = unpacked / "usr/share/doc/yarn-sysfs"
+    packaged = [page.relative_to(doc) for page in manual.pages(doc)]
+    assert packaged == [page.relative_to(ROOT) for page in manual.pages()]
+    assert manual.broken_links(doc) == []

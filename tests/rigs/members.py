@@ -1,10 +1,10 @@
-"""Reads `members`, and the recipes of docs/members.md."""
+"""Reads `members`, and the manual's recipes."""
 
 import os
-import re
 import shutil
 
 from rigs import BIN, ROOT, require, wait_until
+from rigs.manual import first_block
 
 # Debian's builds, unpacked by tests/setup so that no service or account is installed.
 PROGRAMS = ROOT / "target" / "programs" / "usr"
@@ -23,8 +23,7 @@ def wait_for_states(view, expected):
 
 
 def recipe(heading):
-    section = (ROOT / "docs" / "members.md").read_text().partition(f"\n### {heading}\n")[2]
-    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+    return first_block("sh", heading)
 
 
 def program(name):
