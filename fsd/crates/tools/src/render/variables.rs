@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use minijinja::context;
-use minijinja::value::{Object, Value};
+use minijinja::value::{Enumerator, Object, Value};
 use serde_json::Value as Json;
-use yarn_sysfs_client::{Address, View};
+use yarn_sysfs_client::{Address, Member, View};
 
 pub(super) struct Variables {
-    members: Json,
-    me: Json,
+    members: Vec<Arc<Member>>,
+    me: Option<Arc<Member>>,
     addresses: Value,
     service: Json,
     node: Json,
@@ -37,9 +37,53 @@ impl Object for AddressValue {
     }
 }
 
+/// Its fields become values only when a template asks for them, since there may be many thousands.
+#[derive(Debug)]
+struct MemberValue {
+    member: Arc<Member>,
+    unknown: Value,
+}
+
+impl Object for MemberValue {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let Member {
+            component,
+            index,
+            instance,
+            hostname,
+            ip,
+            state,
+            ports,
+        } = &*self.member;
+        let known = match key.as_str()? {
+            "component" => Some(component.into()),
+            "index" => index.map(Value::from),
+            "instance" => instance.as_ref().map(Value::from),
+            "hostname" => hostname.as_ref().map(Value::from),
+            "ip" => ip.as_ref().map(Value::from),
+            "state" => Some(state.into()),
+            "ports" => Some(ports.iter().map(|(name, port)| (name.as_str(), *port)).collect()),
+            _ => return None,
+        };
+        Some(known.unwrap_or_else(|| self.unknown.clone()))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&[
+            "component",
+            "hostname",
+            "index",
+            "instance",
+            "ip",
+            "ports",
+            "state",
+        ])
+    }
+}
+
 impl Variables {
     pub fn read(view: &View) -> Result<Self> {
-        let members = view.members()?;
+        let members: Vec<_> = view.members()?.into_iter().map(Arc::new).collect();
         let own = view.own_instance()?;
         let me = members
             .iter()
@@ -52,8 +96,8 @@ impl Variables {
             );
         }
         Ok(Self {
-            me: serde_json::to_value(me)?,
-            members: serde_json::to_value(&members)?,
+            me: me.cloned(),
+            members,
             addresses: addresses.into(),
             service: view.read_json("service.json")?.unwrap_or_default(),
             node: view.read_json("node.json")?.unwrap_or_default(),
@@ -65,9 +109,13 @@ impl Variables {
         let env: BTreeMap<String, String> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
+        let member = |member: &Arc<Member>| {
+            let (member, unknown) = (member.clone(), unknown.clone());
+            Value::from_object(MemberValue { member, unknown })
+        };
         context! {
-            members => convert(&self.members, unknown),
-            me => convert(&self.me, unknown),
+            members => self.members.iter().map(member).collect::<Value>(),
+            me => self.me.as_ref().map_or_else(|| unknown.clone(), member),
             addresses => self.addresses,
             service => convert(&self.service, unknown),
             node => convert(&self.node, unknown),
