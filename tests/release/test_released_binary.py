@@ -118,3 +118,25 @@ def test_the_released_daemon_works_with_todays_executor(released, make_daemon):
             assert done.stdout == f"ys-alice\n{document(1)}"
         finally:
             daemon.stop()
+
+
+def test_a_table_that_is_stored_in_parts_outlasts_a_crash_and_a_return_to_the_release(released, daemon):
+    def join(numbers):
+        for number in numbers:
+            body = {"component": "web", "container": f"c{number}", "pid": os.getpid(), "ip": "192.0.2.1"}
+            assert daemon.api("POST", "/v1/apps/shop/members", body).status == 200
+
+    def indexes():
+        return [int(line.split()[1]) for line in (daemon.view("shop") / "members").read_text().splitlines()]
+
+    daemon.cli("app", "add", "shop")
+    join(range(135))
+    assert (daemon.dir / "state" / "table-changes" / "shop.json").exists()
+    daemon.kill_all()
+    daemon.start()
+    assert indexes() == list(range(135))
+    join(range(135, 140))
+    for count, binary in [(141, released), (142, BIN)]:
+        move_to(daemon, binary)
+        join([count - 1])
+        assert indexes() == list(range(count))

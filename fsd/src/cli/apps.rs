@@ -159,6 +159,6 @@ fn check(file: &Path) -> Result<ExitCode> {
         .warnings
         .iter()
         .for_each(|warning| warn(format!("{name}: {warning}")));
-    print(&membership.members)?;
+    print(membership.members())?;
     Ok(u8::from(!membership.warnings.is_empty()).into())
 }

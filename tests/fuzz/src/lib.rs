@@ -57,15 +57,11 @@ fn document(input: &[u8]) {
     let Ok(accepted) = Membership::of(input, &Table::default(), &NodeLimits::default()) else {
         return;
     };
-    assert_eq!(
-        Membership::of_stored(Some(input), &Table::default())
-            .expect("it was accepted")
-            .components,
-        accepted.components
-    );
-    for name in accepted.components.keys() {
+    let stored = Membership::of_stored(Some(input), &Table::default()).expect("it was accepted");
+    assert!(stored.components().eq(accepted.components()));
+    for (name, _) in accepted.components() {
         assert!(
-            !name.contains(['/', '\0']) && !["", ".", ".."].contains(&name.as_str()),
+            !name.contains(['/', '\0']) && !["", ".", ".."].contains(&name),
             "{name:?}"
         );
     }

@@ -13,6 +13,9 @@ use crate::config::Sources;
 use crate::daemon::Daemon;
 use crate::{Extensions, api, metrics};
 
+/// A blocked view or a stalled disk must not hold up the exit.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -92,7 +95,10 @@ pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Re
         reporter.ready(crate::release());
 
         tokio::select! {
-            _ = retired => daemon.handover.finish().await,
+            _ = retired => {
+                let close = tokio::time::timeout(CLOSE_TIMEOUT, daemon.node.close());
+                let _ = tokio::join!(daemon.handover.finish(), close);
+            }
             failure = tasks.failure() => return Err(failure.into()),
         }
         Ok(())

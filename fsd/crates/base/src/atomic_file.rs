@@ -97,6 +97,7 @@ pub struct Draft {
     target: PathBuf,
     /// `None` once the draft is no longer ours to remove.
     file: Option<File>,
+    outlasts_failure: bool,
 }
 
 impl Draft {
@@ -119,6 +120,7 @@ impl Draft {
         let mut draft = Self {
             target: target.into(),
             file: Some(file),
+            outlasts_failure: false,
         };
         draft.file().set_permissions(Permissions::from_mode(mode))?;
         Ok(draft)
@@ -135,7 +137,14 @@ impl Draft {
         Ok(Self {
             target: target.into(),
             file: Some(file),
+            outlasts_failure: false,
         })
+    }
+
+    /// For a whole draft that others have been told of. It stays if its commit fails.
+    pub fn outlasting_failure(mut self) -> Self {
+        self.outlasts_failure = true;
+        self
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -167,7 +176,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if self.file.is_some() {
+        if self.file.is_some() && !self.outlasts_failure {
             // The next writer replaces a draft that stays.
             let _ = fs::remove_file(draft_path(&self.target));
         }

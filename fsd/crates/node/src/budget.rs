@@ -12,7 +12,7 @@ use crate::caller::Writer;
 use crate::error::NodeError;
 use crate::limits::NodeLimits;
 use crate::record::AppRecord;
-use crate::table::{Change, Row, Table};
+use crate::table::{Change, Table};
 use yarn_sysfs_client::AddressName;
 
 /// What a file costs beside its content: its inode, its name and its journal entry.
@@ -62,8 +62,7 @@ impl Cost {
         let addresses = table
             .addresses()
             .map(|it| address_bytes(&it.address.name, &it.address.host));
-        let rows = table.rows().map(|(_, row)| row_bytes(row));
-        let table_bytes: u64 = addresses.chain(rows).sum();
+        let table_bytes = addresses.sum::<u64>() + rows_bytes(table.rows().len(), table.port_count());
         Self([1, document_bytes, derived_bytes + table_bytes])
     }
 
@@ -117,15 +116,14 @@ fn address_bytes(name: &AddressName, host: &str) -> u64 {
     2 * FILE_BYTES + 3 * (name.as_str().len() + host.len()) as u64
 }
 
-fn row_bytes(row: &Row) -> u64 {
-    let ports = row.member.as_ref().map_or(0, |member| member.ports.len());
-    REGISTRATION_BYTES + PORT_BYTES * ports as u64
+fn rows_bytes(rows: usize, ports: usize) -> u64 {
+    REGISTRATION_BYTES * rows as u64 + PORT_BYTES * ports as u64
 }
 
 /// The most that `change` adds to the cost of this node's copy of a table.
 pub fn growth_by(table: &Table, change: &Change) -> u64 {
     match change {
-        Change::Join { row, .. } if table.own_row(&row.key).is_none() => row_bytes(row),
+        Change::Join { row, .. } if table.own_row(&row.key).is_none() => rows_bytes(1, row.port_count()),
         Change::SetAddress(new) if table.address(&new.name).is_none() => address_bytes(&new.name, &new.host),
         _ => 0,
     }

@@ -13,7 +13,6 @@ mod counters;
 mod document;
 mod drain;
 mod error;
-mod identities;
 mod limits;
 mod locked_app;
 mod membership;
@@ -21,7 +20,7 @@ mod node;
 mod node_files;
 mod owner;
 mod record;
-
+mod record_store;
 mod render;
 mod repair;
 mod scan;

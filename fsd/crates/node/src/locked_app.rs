@@ -14,7 +14,8 @@ use crate::context::Context;
 use crate::error::NodeError;
 use crate::membership::Membership;
 use crate::owner::Owner;
-use crate::record::{APP_RECORDS, AppRecord, next_incarnation};
+use crate::record::{AppRecord, next_incarnation};
+use crate::record_store;
 use crate::state::Content;
 use crate::view::{self, Part};
 
@@ -63,6 +64,7 @@ impl LockedApp {
             table: Arc::default(),
             replica: None,
             stale_since: None,
+            revision: None,
             incarnation: next_incarnation(),
             extra: Extra::new(),
         }
@@ -99,10 +101,7 @@ impl LockedApp {
     fn mark_verified(&self, mut content: Content) -> Result<(), NodeError> {
         if content.record.unverified {
             Arc::make_mut(&mut content.record).unverified = false;
-            self.context
-                .store
-                .draft(APP_RECORDS, self.id.as_str(), &*content.record)?
-                .sync()?;
+            record_store::draft(&self.context, &content.record)?.sync()?;
             self.context.state().set(content);
         }
         Ok(())
@@ -113,7 +112,7 @@ impl LockedApp {
         let store = &self.context.store;
         let removal = [
             store.documents().remove_eventually(&self.id),
-            store.remove(APP_RECORDS, self.id.as_str()),
+            record_store::remove(&self.context, &self.id),
         ];
         self.context.state().remove(&self.id);
         self.context.notify(NodeEvent::AppRemoved(self.id.clone()));
@@ -123,10 +122,7 @@ impl LockedApp {
     fn store_record(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        self.context
-            .store
-            .draft(APP_RECORDS, self.id.as_str(), &*record)?
-            .sync()?;
+        record_store::draft(&self.context, &record)?.sync()?;
         reservation.commit();
         Ok(())
     }
@@ -168,10 +164,7 @@ impl LockedApp {
     pub fn replace_addresses(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        let written = self
-            .context
-            .store
-            .draft(APP_RECORDS, self.id.as_str(), &*record)?;
+        let written = record_store::draft(&self.context, &record)?;
         self.show_and_sync(
             reservation,
             written,
@@ -244,7 +237,7 @@ impl LockedApp {
         Ok(Part::Service(document, membership))
     }
 
-    pub fn count_derived(&self, membership: &Membership) {
+    fn count_derived(&self, membership: &Membership) {
         if let Some(content) = self.find() {
             self.context.state().set(Content {
                 derived_bytes: membership.cost(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_store::Extra;
 
@@ -27,6 +27,9 @@ pub struct AppRecord {
     pub replica: Option<StoredReplica>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stale_since: Option<u64>,
+    /// Names this write of the record, if later changes of its table may be stored apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     #[serde(skip, default = "next_incarnation")]
     pub incarnation: u64,
     #[serde(flatten)]
@@ -36,9 +39,13 @@ pub struct AppRecord {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredReplica {
     /// Of the table that `state` describes. Release 0.2.0 keeps this field while it changes the table.
+    /// It is filled in as the record is written.
     pub table_crc32: u32,
-    pub state: Value,
+    pub state: ReplicaState,
 }
+
+/// What replication has to remember beside a table, as JSON.
+pub type ReplicaState = Arc<RawValue>;
 
 impl AppRecord {
     pub fn owner(&self) -> Owner {
@@ -48,9 +55,15 @@ impl AppRecord {
         }
     }
 
-    pub fn replica_state(&self) -> Option<Value> {
-        let replica = self.replica.as_ref()?;
-        (replica.table_crc32 == self.table.checksum()).then(|| replica.state.clone())
+    pub fn replica_state(&self) -> Option<ReplicaState> {
+        self.replica.as_ref().map(|replica| replica.state.clone())
+    }
+
+    pub fn set_replica_state(&mut self, state: Option<ReplicaState>) {
+        self.replica = state.map(|state| StoredReplica {
+            table_crc32: 0,
+            state,
+        });
     }
 }
 

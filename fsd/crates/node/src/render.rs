@@ -11,8 +11,7 @@ use yarn_sysfs_client::{Address, AppId};
 use yarn_sysfs_tree::{Entries, Patch};
 
 use crate::app::ContainerFiles;
-use crate::identities::Identities;
-use crate::membership::Membership;
+use crate::membership::{ChangedFiles, Identities, Membership};
 use crate::owner::Owner;
 
 pub const APPS: &str = "apps";
@@ -91,12 +90,12 @@ pub fn node_files(files: &NodeFiles) -> Entries {
         .collect()
 }
 
-pub fn service(document: Option<Bytes>, membership: Membership) -> Entries {
+pub fn service(document: Option<Bytes>, membership: &Membership) -> Entries {
     let (app_json, service_json) = match document {
         Some(document) => (Patch::File(document), Patch::SameAsPrevious),
         None => (Patch::Absent, Patch::Absent),
     };
-    let mut entries = members(membership);
+    let mut entries = members(membership, None);
     entries.extend([
         ("app.json".into(), app_json),
         ("service.json".into(), service_json),
@@ -104,27 +103,36 @@ pub fn service(document: Option<Bytes>, membership: Membership) -> Entries {
     entries
 }
 
-pub fn members(
-    Membership {
-        hosts,
-        components,
-        members,
-        ..
-    }: Membership,
-) -> Entries {
-    let components = components
-        .into_iter()
-        .map(|(name, lines)| (name, Patch::File(lines.into())));
-    vec![
+/// With no `changed`, all of the files.
+pub fn members(membership: &Membership, changed: Option<&ChangedFiles>) -> Entries {
+    let mut entries = Entries::new();
+    if changed.is_none_or(|changed| changed.hosts) {
         // It is bound over /etc/hosts, and a bind stays on its inode.
-        (
-            "etc-hosts".into(),
-            Patch::InPlace([LOOPBACK_LINES, &hosts].concat().into()),
-        ),
-        ("hosts".into(), Patch::File(hosts.into())),
-        ("components".into(), directory(components.collect())),
-        ("members".into(), Patch::File(members.into())),
-    ]
+        let etc_hosts = [LOOPBACK_LINES, membership.hosts()].concat();
+        entries.push(("etc-hosts".into(), Patch::InPlace(etc_hosts.into())));
+        entries.push(("hosts".into(), Patch::File(membership.hosts.to_bytes())));
+    }
+    let file = |lines: String| Patch::File(lines.into());
+    let components = match changed {
+        None => {
+            let all = membership.components();
+            directory(all.map(|(name, lines)| (name.into(), file(lines))).collect())
+        }
+        Some(changed) => {
+            let patch = |name: &String| {
+                (
+                    name.clone(),
+                    membership.component(name).map_or(Patch::Absent, file),
+                )
+            };
+            Patch::Within(changed.components.iter().map(patch).collect())
+        }
+    };
+    entries.push(("components".into(), components));
+    if changed.is_none_or(|changed| changed.members) {
+        entries.push(("members".into(), Patch::File(membership.members.to_bytes())));
+    }
+    entries
 }
 
 pub fn addresses(addresses: &[Address]) -> Entries {

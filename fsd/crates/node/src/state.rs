@@ -12,9 +12,10 @@ use crate::budget::{Account, Budget, Cost};
 use crate::caller::Writer;
 use crate::drain::{self, Drain};
 use crate::error::NodeError;
-use crate::identities::Identities;
 use crate::limits::NodeLimits;
-use crate::record::{APP_RECORDS, AppRecord};
+use crate::membership::{Derivation, Identities};
+use crate::record::AppRecord;
+use crate::record_store::{self, OnDisk};
 use crate::render::NodeFiles;
 
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct State {
     /// The generation that the root of the tree has.
     pub root_generation: u64,
     pub drain: Option<Drain>,
+    /// The agent is about to end, and its successor may be a release that reads only whole records.
+    pub is_closing: bool,
     budget: Budget,
     /// The growth of each change that is being stored.
     reserved: BTreeMap<AppId, (Account, Cost)>,
@@ -41,7 +44,10 @@ pub struct Entry {
     pub content: Content,
     /// Change them through [`State::set_containers`], for the same reason.
     pub containers: BTreeMap<String, ContainerFiles>,
-    pub identities: Arc<Identities>,
+    pub identities: Identities,
+    /// Of the present document, once a member has changed. Only a holder of the application's lock uses it.
+    pub derivation: Option<Box<Derivation>>,
+    pub on_disk: OnDisk,
     /// The view's `hosts`. It is kept only for containers that have an `etc-hosts` of their own.
     pub hosts: Option<Bytes>,
     pub view_lock: ViewLock,
@@ -76,6 +82,8 @@ pub struct Content {
     pub document: Option<DocumentHeader>,
     /// Of the files that list members. After a restart it is known once the view has been checked.
     pub derived_bytes: u64,
+    /// Of the entry's derivation.
+    pub kept_bytes: u64,
 }
 
 impl Content {
@@ -84,6 +92,7 @@ impl Content {
             record: record.into(),
             document: None,
             derived_bytes: 0,
+            kept_bytes: 0,
         }
     }
 
@@ -109,7 +118,7 @@ impl Content {
         Cost::of(
             &self.record,
             self.document.map_or(0, |header| header.bytes),
-            self.derived_bytes + hosts_copies * (self.derived_bytes / 3),
+            self.kept_bytes + self.derived_bytes + hosts_copies * (self.derived_bytes / 3),
         )
     }
 }
@@ -121,13 +130,14 @@ impl State {
             drain: store.get(drain::KIND, drain::KEY)?,
             ..Self::default()
         };
-        store.recover::<AppRecord>(APP_RECORDS)?;
         let mut headers = store.documents().headers()?;
-        for (_, record) in store.load::<AppRecord>(APP_RECORDS)? {
+        for (record, on_disk) in record_store::load(store)? {
+            let id = record.id.clone();
             state.set(Content {
-                document: headers.remove(&record.id),
+                document: headers.remove(&id),
                 ..Content::new(record)
             });
+            state.apps.entry(id).and_modify(|entry| entry.on_disk = on_disk);
         }
         for orphan in headers.keys() {
             // It is tried again before the name gets a new owner.
@@ -180,11 +190,14 @@ impl State {
     }
 
     /// Adds an application, or replaces its content.
-    pub fn set(&mut self, content: Content) {
+    pub fn set(&mut self, mut content: Content) {
         self.end_reservation(&content.record.id);
         if let Some(entry) = self.apps.get_mut(&content.record.id) {
             self.budget
                 .release(Account::of(&entry.content.record), entry.cost());
+            if content.version() != entry.content.version() {
+                (entry.derivation, content.kept_bytes) = (None, 0);
+            }
             entry.content = content;
             self.budget
                 .charge(Account::of(&entry.content.record), entry.cost());
@@ -195,7 +208,9 @@ impl State {
                 hosts: None,
                 content,
                 containers: BTreeMap::new(),
-                identities: Arc::default(),
+                identities: Identities::default(),
+                derivation: None,
+                on_disk: OnDisk::default(),
                 view_lock: ViewLock::default(),
                 is_dirty: true,
                 containers_are_dirty: false,

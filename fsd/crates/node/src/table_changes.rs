@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use futures_util::StreamExt;
+use tokio::sync::oneshot;
 use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::AppId;
-use yarn_sysfs_store::{Durability, PendingWrite};
+use yarn_sysfs_store::PendingWrite;
 
-use crate::app::NodeEvent;
+use crate::app::{NodeEvent, Version};
 use crate::caller::Writer;
 use crate::error::NodeError;
 use crate::locked_app::LockedApp;
-use crate::membership::{self, Membership};
+use crate::membership::{self, Derivation};
 use crate::node::Node;
-use crate::record::{APP_RECORDS, StoredReplica};
+use crate::record::{APP_RECORDS, AppRecord, ReplicaState};
+use crate::record_store;
 use crate::state::Content;
 use crate::table::{Change, Listed, Outcome, Rules, Table};
 use crate::view::Part;
@@ -22,10 +24,20 @@ use crate::view::Part;
 #[derive(Clone, Default)]
 pub struct TableCopy {
     pub table: Arc<Table>,
-    /// What replication has to remember beside the table. `None` if it has never had this table.
-    pub replica: Option<Value>,
+    /// `None` if replication has never had this table.
+    pub replica: Option<ReplicaState>,
     /// For `sync.json`, in milliseconds since the epoch.
     pub stale_since: Option<u64>,
+}
+
+impl TableCopy {
+    fn of(record: &AppRecord) -> Self {
+        Self {
+            table: record.table.clone(),
+            replica: record.replica_state(),
+            stale_since: record.stale_since,
+        }
+    }
 }
 
 impl Node {
@@ -59,46 +71,38 @@ impl Node {
 
     /// Waits for the changes that are in progress.
     pub async fn table_copy(&self, id: &AppId) -> Result<TableCopy, NodeError> {
-        let read = |app: &LockedApp| {
-            let record = app.content()?.record;
-            Ok(TableCopy {
-                table: record.table.clone(),
-                replica: record.replica_state(),
-                stale_since: record.stale_since,
-            })
-        };
+        let read = |app: &LockedApp| Ok(TableCopy::of(&app.content()?.record));
         self.workers.with_app_lock(Writer::Yarn, id, read).await
     }
 
     /// Shows a copy, and stores it when the disk allows. No limit applies: the leader has accepted it.
     ///
     /// `incarnation` keeps it out of a view that was removed and added again.
+    /// `begun` gets the write at once, so that the caller can follow it while the view changes.
     pub async fn store_table_copy(
         &self,
         id: &AppId,
         incarnation: u64,
         copy: TableCopy,
-    ) -> Result<PendingWrite, NodeError> {
+        begun: oneshot::Sender<PendingWrite>,
+    ) -> Result<(), NodeError> {
         let store = move |app: &LockedApp| {
             let mut content = app.content()?;
             if content.record.incarnation != incarnation {
                 return Err(NodeError::NoSuchApp(app.id.clone()));
             }
             let record = Arc::make_mut(&mut content.record);
-            record.replica = copy.replica.map(|state| StoredReplica {
-                table_crc32: copy.table.checksum(),
-                state,
-            });
+            let before = TableCopy::of(record);
+            record.set_replica_state(copy.replica);
             record.table = copy.table;
             record.stale_since = copy.stale_since;
-            let (write, shown) = app.commit_table(content, |content| {
-                app.context.state().set(content);
-                Ok(())
-            })?;
-            if let Err(error) = shown {
+            let record = content.record.clone();
+            app.context.state().set(content);
+            begun.send(app.store_table(&record)).ok();
+            if let Err(error) = app.show_table(&before, &record) {
                 tracing::warn!(app = %app.id, %error, "cannot update a view; trying again");
             }
-            Ok(write)
+            Ok(())
         };
         self.workers.with_app_lock(Writer::Yarn, id, store).await
     }
@@ -118,26 +122,74 @@ impl Node {
     }
 
     /// The instances that the application's document lists.
-    pub async fn listed(&self, id: &AppId) -> Result<Listed, NodeError> {
+    pub async fn listed(&self, id: &AppId) -> Result<Arc<Listed>, NodeError> {
         self.workers
             .with_app_lock(Writer::Yarn, id, LockedApp::listed)
             .await
     }
+
+    /// Stores every table whole from now on, as the last release reads them. Call it before the agent ends.
+    pub async fn close(&self) {
+        let in_parts: Vec<_> = {
+            let mut state = self.context.state();
+            state.is_closing = true;
+            let apps = state.apps.iter().filter(|(_, entry)| entry.on_disk.has_changes());
+            apps.map(|(id, _)| id.clone()).collect()
+        };
+        let store_whole = async |id: AppId| {
+            let put = |app: &LockedApp| Ok(record_store::put_table(&app.context, &app.content()?.record));
+            // If this fails, the parts are still there.
+            if let Ok(write) = self.workers.with_app_lock(Writer::Admin, &id, put).await {
+                write.stored().await.ok();
+            }
+        };
+        futures_util::stream::iter(in_parts)
+            .for_each_concurrent(None, store_whole)
+            .await;
+    }
 }
 
 impl LockedApp {
-    fn listed(&self) -> Result<Listed, NodeError> {
-        self.read_document()?
-            .map_or(Ok(Listed::default()), |document| membership::listed(&document))
+    fn listed(&self) -> Result<Arc<Listed>, NodeError> {
+        let Some(mut derivation) = self.take_derivation()? else {
+            return Ok(membership::listed(self.read_document()?.as_deref())?.into());
+        };
+        let version = self.content()?.version();
+        let listed = derivation.listed(|| self.read_document())?;
+        self.keep_derivation(derivation, version).map(|()| listed)
+    }
+
+    fn take_derivation(&self) -> Result<Option<Box<Derivation>>, NodeError> {
+        self.context.with_entry(&self.id, |entry| entry.derivation.take())
+    }
+
+    /// It is dropped if the document of that version has since turned out to be damaged.
+    fn keep_derivation(
+        &self,
+        derivation: Box<Derivation>,
+        version: Option<Version>,
+    ) -> Result<(), NodeError> {
+        let content = self.content()?;
+        if content.version() != version {
+            self.context.mark_dirty(&self.id);
+            return Ok(());
+        }
+        self.context.state().set(Content {
+            derived_bytes: derivation.membership().cost(),
+            kept_bytes: derivation.cost(),
+            ..content
+        });
+        self.context
+            .with_entry(&self.id, |entry| entry.derivation = Some(derivation))
     }
 
     /// The write, if there is one, is the caller's to wait for.
     fn change_table(&self, change: &Change) -> Result<(Outcome, Option<PendingWrite>), NodeError> {
-        let mut content = self.content()?;
         let listed = match change {
             Change::Join { .. } => self.listed()?,
-            _ => Listed::default(),
+            _ => Arc::default(),
         };
+        let mut content = self.content()?;
         let limits = self.context.limits();
         let rules = Rules {
             app: &self.id,
@@ -146,8 +198,8 @@ impl LockedApp {
             max_addresses: limits.addresses,
             listed: &listed,
         };
-        let before = content.record.table.clone();
-        let (outcome, edits) = before.decide(before.here(), change, &rules)?;
+        let before = TableCopy::of(&content.record);
+        let (outcome, edits) = before.table.decide(before.table.here(), change, &rules)?;
         let is_set = matches!(change, Change::SetAddress(_) | Change::MasterAddress(_));
         // An address may be there although its sync has failed.
         let is_unsaved = is_set && self.context.store.is_unsaved(APP_RECORDS, self.id.as_str());
@@ -163,33 +215,26 @@ impl LockedApp {
             // An address can be refused, so it takes effect only if the disk takes it.
             return self.replace_addresses(content).map(|()| (outcome, None));
         }
-        let (write, shown) = self.commit_table(content, |content| {
-            self.reserve(content)?.commit();
-            Ok(())
-        })?;
-        shown.map(|()| (outcome, Some(write)))
+        let record = content.record.clone();
+        self.reserve(content)?.commit();
+        let write = self.store_table(&record);
+        self.show_table(&before, &record).map(|()| (outcome, Some(write)))
     }
 
-    /// Takes effect at once, and is stored when the disk allows: a death must not wait for a sync.
-    ///
-    /// The inner result tells whether the view shows it yet.
-    fn commit_table(
-        &self,
-        content: Content,
-        set: impl FnOnce(Content) -> Result<(), NodeError>,
-    ) -> Result<(PendingWrite, Result<(), NodeError>), NodeError> {
-        let (before, record) = (self.content()?.record, content.record.clone());
-        set(content)?;
-        let write = self
-            .context
-            .store
-            .put(APP_RECORDS, self.id.as_str(), &*record, Durability::Eventual);
+    /// The table is in effect, and is stored when the disk allows: a death must not wait for a sync.
+    fn store_table(&self, record: &AppRecord) -> PendingWrite {
         self.context.notify(NodeEvent::Table(self.id.clone()));
+        record_store::put_table(&self.context, record)
+    }
+
+    fn show_table(&self, before: &TableCopy, record: &AppRecord) -> Result<(), NodeError> {
         let announce = || {
-            if !record.table.rows().eq(before.table.rows()) {
-                let membership = Membership::of_stored(self.read_document()?.as_deref(), &record.table)?;
-                self.count_derived(&membership);
-                self.announce(Part::Members(membership))?;
+            if record.table.here() != before.table.here() {
+                // Which rows are this node's has changed.
+                self.take_derivation()?;
+            }
+            if record.table.rows_changed_since(&before.table).next().is_some() {
+                self.show_members(record.table.clone())?;
             }
             if !record.table.addresses().eq(before.table.addresses()) {
                 self.announce(Part::Addresses)?;
@@ -200,9 +245,23 @@ impl LockedApp {
             }
             Ok(())
         };
-        Ok((
-            write,
-            announce().inspect_err(|_| self.context.mark_dirty(&self.id)),
-        ))
+        announce().inspect_err(|_| self.context.mark_dirty(&self.id))
+    }
+
+    fn show_members(&self, table: Arc<Table>) -> Result<(), NodeError> {
+        let version = self.content()?.version();
+        let (derivation, changed) = match self.take_derivation()? {
+            Some(mut derivation) => {
+                let changed = derivation.follow(table, || self.read_document())?;
+                (derivation, Some(changed))
+            }
+            None => {
+                let document = self.read_document()?;
+                (Derivation::new(document.as_deref(), table)?.into(), None)
+            }
+        };
+        let membership = derivation.membership().clone();
+        self.keep_derivation(derivation, version)?;
+        self.announce(Part::Members(membership, changed))
     }
 }

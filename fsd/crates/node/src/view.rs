@@ -1,5 +1,7 @@
 //! Announces the files of one view. Every function here blocks.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use yarn_sysfs_base::lock;
 use yarn_sysfs_client::AppId;
@@ -7,7 +9,7 @@ use yarn_sysfs_tree::Entries;
 
 use crate::context::Context;
 use crate::error::NodeError;
-use crate::membership::Membership;
+use crate::membership::{ChangedFiles, Membership};
 use crate::render;
 use crate::state::ViewLock;
 
@@ -17,9 +19,20 @@ pub enum Part {
     Unstored,
     Addresses,
     Sync,
-    Members(Membership),
+    /// All of their files, unless it is known which have changed.
+    Members(Arc<Membership>, Option<ChangedFiles>),
     /// With the whole view, if that is dirty.
     Service(Option<Bytes>, Membership),
+}
+
+impl Part {
+    fn membership(&self) -> Option<&Membership> {
+        match self {
+            Self::Members(membership, _) => Some(membership),
+            Self::Service(_, membership) => Some(membership),
+            Self::Unstored | Self::Addresses | Self::Sync => None,
+        }
+    }
 }
 
 /// Returns false, and does nothing, if the view is dirty and `part` does not bring its document.
@@ -67,7 +80,7 @@ fn render(
     context: &Context,
     id: &AppId,
     view_lock: &ViewLock,
-    mut part: Part,
+    part: Part,
 ) -> Result<Option<(Entries, u64)>, NodeError> {
     let mut state = context.state();
     let (generation, node_files) = (state.generation, state.node_files.clone());
@@ -76,23 +89,18 @@ fn render(
         .get_mut(id)
         .ok_or_else(|| NodeError::NoSuchApp(id.clone()))?;
     let is_whole = entry.is_dirty;
-    let is_same_view = std::sync::Arc::ptr_eq(&entry.view_lock, view_lock);
+    let is_same_view = Arc::ptr_eq(&entry.view_lock, view_lock);
     if !is_same_view || is_whole && !matches!(part, Part::Service(..)) {
         return Ok(None);
     }
     // The marks are cleared first, so that one which is set during the announcement is not lost.
     entry.is_dirty = false;
     let mut containers_were_dirty = std::mem::take(&mut entry.containers_are_dirty);
-    if let Part::Members(membership) | Part::Service(_, membership) = &mut part {
-        let former = std::mem::replace(
-            &mut entry.identities,
-            std::mem::take(&mut membership.identities).into(),
-        );
-        containers_were_dirty |= entry
-            .containers
-            .keys()
-            .any(|id| former.get(id) != entry.identities.get(id));
-        let hosts = entry.needs_hosts().then(|| Bytes::from(membership.hosts.clone()));
+    if let Some(membership) = part.membership() {
+        let former = std::mem::replace(&mut entry.identities, membership.identities.clone());
+        let differs = |id: &String| former.get(id) != entry.identities.get(id);
+        containers_were_dirty |= former != entry.identities && entry.containers.keys().any(differs);
+        let hosts = entry.needs_hosts().then(|| membership.hosts.to_bytes());
         containers_were_dirty |= hosts != entry.hosts;
         entry.hosts = hosts;
     }
@@ -117,8 +125,8 @@ fn render(
             .flat_map(|containers| render::containers(containers, &identities, &hosts)),
     );
     match part {
-        Part::Service(document, membership) => files.extend(render::service(document, membership)),
-        Part::Members(membership) => files.extend(render::members(membership)),
+        Part::Service(document, membership) => files.extend(render::service(document, &membership)),
+        Part::Members(membership, changed) => files.extend(render::members(&membership, changed.as_ref())),
         Part::Unstored | Part::Addresses | Part::Sync => {}
     }
     if is_whole || is_sync {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::lock;
@@ -35,6 +35,7 @@ pub(crate) struct Backlog {
     copying: Arc<tokio::sync::Mutex<()>>,
     state: Mutex<State>,
     added: Condvar,
+    saved: Condvar,
     sequence: AtomicU64,
 }
 
@@ -50,6 +51,7 @@ struct Entry {
     due: Instant,
     backoff: Backoff,
     last_attempt: watch::Sender<Option<Attempt>>,
+    drafted: Option<oneshot::Sender<()>>,
 }
 
 #[derive(Clone)]
@@ -59,7 +61,10 @@ struct Attempt {
 }
 
 /// A write that has not finished.
-pub struct PendingWrite(Pin<Box<dyn Future<Output = Result<(), StoreError>> + Send>>);
+pub struct PendingWrite {
+    stored: Pin<Box<dyn Future<Output = Result<(), StoreError>> + Send>>,
+    drafted: Option<oneshot::Receiver<()>>,
+}
 
 struct Ticket {
     backlog: Arc<Backlog>,
@@ -70,12 +75,30 @@ struct Ticket {
 
 impl PendingWrite {
     pub(crate) fn new(write: impl Future<Output = Result<(), StoreError>> + Send + 'static) -> Self {
-        Self(Box::pin(write))
+        Self {
+            stored: Box::pin(write),
+            drafted: None,
+        }
+    }
+
+    /// Waits until the write outlives a crash of the daemon, which on a sound disk is before its sync.
+    ///
+    /// Only for a kind whose drafts are [recovered](crate::Store::recover).
+    pub async fn written(mut self) -> Self {
+        if let Some(drafted) = self.drafted.take() {
+            tokio::select! {
+                Ok(()) = drafted => {}
+                outcome = &mut self.stored => return Self::new(async { outcome }),
+            }
+            return self;
+        }
+        let outcome = self.stored.await;
+        Self::new(async { outcome })
     }
 
     /// For an eventual write, an error means "not yet": the disk has failed or stalled.
     pub async fn stored(self) -> Result<(), StoreError> {
-        self.0.await
+        self.stored.await
     }
 }
 
@@ -129,6 +152,7 @@ impl Backlog {
             copying: Arc::default(),
             state: Mutex::default(),
             added: Condvar::new(),
+            saved: Condvar::new(),
             sequence: AtomicU64::new(1),
         });
         for (path, content) in unfinished.into_iter().flatten() {
@@ -167,6 +191,7 @@ impl Backlog {
             }));
             if entry.sequence <= sequence {
                 state.entries.remove(&file.path);
+                self.saved.notify_all();
             }
         }
         Ok(())
@@ -175,11 +200,11 @@ impl Backlog {
     pub fn add(self: &Arc<Self>, path: PathBuf, content: Content) -> PendingWrite {
         let mut state = lock(&self.state);
         let sequence = self.next_sequence();
-        let last_attempt = state
-            .entries
-            .remove(&path)
-            .map(|earlier| earlier.last_attempt)
-            .unwrap_or_default();
+        let earlier = state.entries.remove(&path);
+        let (drafted, has_drafted) = oneshot::channel();
+        // An earlier write may have a spare copy, which would win over this one's draft.
+        let drafted = earlier.is_none().then_some(drafted);
+        let last_attempt = earlier.map(|earlier| earlier.last_attempt).unwrap_or_default();
         let ticket = Ticket {
             backlog: self.clone(),
             path: path.clone(),
@@ -194,12 +219,26 @@ impl Backlog {
                 due: Instant::now(),
                 backoff: RETRY,
                 last_attempt,
+                drafted,
             },
         );
         drop(state);
         self.added.notify_one();
         let ticket = self.ensure_writer().map(|()| ticket);
-        PendingWrite::new(async { ticket?.stored().await })
+        PendingWrite {
+            drafted: Some(has_drafted),
+            ..PendingWrite::new(async { ticket?.stored().await })
+        }
+    }
+
+    /// Returns whether nothing waits to be written to `path` any more. It blocks.
+    pub fn wait_until_saved(&self, path: &Path, limit: Duration) -> bool {
+        let waits = |state: &mut State| state.entries.contains_key(path);
+        let (_state, outcome) = self
+            .saved
+            .wait_timeout_while(lock(&self.state), limit, waits)
+            .unwrap_or_else(PoisonError::into_inner);
+        !outcome.timed_out()
     }
 
     /// What is waiting to be written to `path`, if anything.
@@ -301,8 +340,7 @@ impl Backlog {
             return true;
         };
         let outcome = file.map(|file| {
-            self.disk
-                .store(path, &content)
+            self.store(path, sequence, &content)
                 .and_then(|()| self.supersede(&file, sequence))
         });
         if let Some(Ok(())) = outcome {
@@ -321,6 +359,21 @@ impl Backlog {
             }
         }
         false
+    }
+
+    fn store(&self, path: &Path, sequence: u64, content: &Content) -> Result<(), StoreError> {
+        let Some(parts) = content else {
+            return self.disk.store(path, content);
+        };
+        let draft = self.disk.write_draft(path, parts)?.outlasting_failure();
+        let mut state = lock(&self.state);
+        let entry = state.entries.get_mut(path).filter(|it| it.sequence == sequence);
+        let drafted = entry.and_then(|entry| entry.drafted.take());
+        drop(state);
+        if let Some(drafted) = drafted {
+            drafted.send(()).ok();
+        }
+        self.disk.commit(path, draft)
     }
 
     fn latest(&self, path: &Path) -> Option<(u64, Content)> {

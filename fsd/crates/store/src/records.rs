@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{fs, io};
 
 use bytes::Bytes;
@@ -172,6 +173,12 @@ impl Store {
     pub fn is_unsaved(&self, kind: &str, key: &str) -> bool {
         self.record_path(kind, key)
             .is_ok_and(|path| self.backlog.waiting_for(&path).is_some())
+    }
+
+    /// Returns whether the record has reached the disk within `limit`. It blocks.
+    pub fn wait_until_saved(&self, kind: &str, key: &str, limit: Duration) -> bool {
+        self.record_path(kind, key)
+            .is_ok_and(|path| self.backlog.wait_until_saved(&path, limit))
     }
 
     /// How many records wait for the disk.

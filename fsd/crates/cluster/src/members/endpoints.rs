@@ -78,7 +78,8 @@ impl Endpoints {
             return Ok((row, None));
         };
         let mut joining = lock(&self.joining);
-        let mut others = self.members_here();
+        let shares_a_port = |other: &Row| ports_of(other).any(|port| ports_of(&row).any(|own| own == port));
+        let mut others = self.members_here(|other| !automatic.is_empty() || shares_a_port(other));
         others.extend(joining.iter().map(|claim| Claim::clone(claim)));
         others.retain(|other| other.app != app.id || other.row.key != row.key);
 
@@ -100,10 +101,10 @@ impl Endpoints {
         Ok((row, Some(Reservation { endpoints, claim })))
     }
 
-    fn members_here(&self) -> Vec<Claim> {
+    fn members_here(&self, matters: impl Fn(&Row) -> bool) -> Vec<Claim> {
         let mut claims = Vec::new();
         for app in self.node.apps() {
-            claims.extend(app.table.own_rows().map(|row| Claim {
+            claims.extend(app.table.own_rows().filter(|row| matters(row)).map(|row| Claim {
                 app: app.id.clone(),
                 owner: app.owner.uid,
                 row: row.clone(),

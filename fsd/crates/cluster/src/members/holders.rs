@@ -15,8 +15,8 @@ use yarn_sysfs_base::{lock, time};
 use yarn_sysfs_client::AppId;
 use yarn_sysfs_containers::process_exit;
 use yarn_sysfs_executor::Process;
-use yarn_sysfs_node::table::{Change, Holder};
-use yarn_sysfs_node::{Node, NodeError, NodeEvent, Writer};
+use yarn_sysfs_node::table::{Change, Holder, Table};
+use yarn_sysfs_node::{App, Node, NodeError, NodeEvent, Writer};
 
 use super::error::MemberError;
 use crate::tables::Tables;
@@ -78,27 +78,40 @@ impl Holders {
     }
 
     async fn keep_following(self: Arc<Self>, mut events: Receiver<NodeEvent>) {
+        let mut seen = HashMap::<AppId, Arc<Table>>::new();
         loop {
             match events.recv().await {
-                Ok(NodeEvent::Table(app)) => self.follow_rows(&app),
+                Ok(NodeEvent::Table(id)) => {
+                    if let Some(app) = self.node.app(&id) {
+                        let before = seen.insert(id, app.table.clone());
+                        self.follow_rows(&app, &before.unwrap_or_default());
+                    }
+                }
+                Ok(NodeEvent::AppRemoved(id)) => drop(seen.remove(&id)),
                 Ok(_) => {}
-                Err(RecvError::Lagged(_)) => self.follow_all(),
+                Err(RecvError::Lagged(_)) => {
+                    seen.clear();
+                    self.follow_all();
+                }
                 Err(RecvError::Closed) => return,
             }
         }
     }
 
     fn follow_all(self: &Arc<Self>) {
-        self.node.apps().iter().for_each(|app| self.follow_rows(&app.id));
+        for app in self.node.apps() {
+            self.follow_rows(&app, &Table::default());
+        }
     }
 
-    pub fn follow_rows(self: &Arc<Self>, id: &AppId) {
-        let Some(app) = self.node.app(id) else { return };
+    /// Follows the holders of the rows that `before` did not have.
+    fn follow_rows(self: &Arc<Self>, app: &App, before: &Table) {
+        let (id, table) = (&app.id, &app.table);
         let evicted = self.tables.evicted(id);
-        let rows = app
-            .table
-            .own_rows()
-            .map(|row| &**row)
+        let rows = table
+            .rows_changed_since(before)
+            .filter(|change| change.id.node == *table.here())
+            .filter_map(|change| change.after.map(|row| &**row))
             .chain(evicted.iter().map(|it| &it.row));
         for holder in rows.filter_map(|row| row.holder.clone()) {
             // What was accepted is followed, even past a share.
@@ -167,11 +180,18 @@ impl Holders {
                 }
                 backoff.sleep().await;
             }
-            for holder in holders {
-                lock(&self.followed).remove(&(app.clone(), holder));
+            for holder in &holders {
+                lock(&self.followed).remove(&(app.clone(), holder.clone()));
             }
-            // A join by one of them may have landed after the report.
-            self.follow_rows(app);
+            if let Some(app) = self.node.app(app) {
+                // A join by one of them may have landed after the report.
+                let table = &app.table;
+                let has_landed = !table
+                    .edits_of_fact(table.here(), &Change::End(holders))
+                    .is_empty();
+                let before = if has_landed { &Table::default() } else { &**table };
+                self.follow_rows(&app, before);
+            }
         }
     }
 

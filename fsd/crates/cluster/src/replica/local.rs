@@ -180,8 +180,13 @@ impl Local {
             return;
         }
         let is_live = |row: &&Arc<Row>| row.member.is_some() && !row.is_stopped();
-        for row in before.own_rows().filter(is_live) {
-            let is_listed = self.state.table.own_row(&row.key).filter(is_live).is_some();
+        let table = self.state.table.clone();
+        let changes = table.rows_changed_since(before);
+        for change in changes.filter(|change| change.id.node == self.name) {
+            let Some(row) = change.before.filter(is_live) else {
+                continue;
+            };
+            let is_listed = change.after.filter(is_live).is_some();
             let concerns_it = |change: &Change| match change {
                 Change::Join { row: joining, .. } => joining.key == row.key,
                 Change::Leave(key) => *key == row.key,

@@ -38,7 +38,7 @@ pub(super) struct Document {
     pub missing: Option<String>,
     /// What a new leader took over, and has not been able to store yet. Its own is older.
     inherited: Option<(String, Option<Bytes>)>,
-    listed: Option<Listed>,
+    listed: Option<Arc<Listed>>,
 }
 
 struct Declined {

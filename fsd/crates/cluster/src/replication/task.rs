@@ -1,12 +1,13 @@
 //! One application's task. Each turn takes all that has come, lets the replica decide, stores and shows
-//! the result, and only then sends messages and answers callers. So a crowd is served in a few batches.
+//! the result, and only then acknowledges it to peers and callers. So a crowd is served in a few batches.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use serde_json::value::to_raw_value;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::lock;
@@ -14,7 +15,7 @@ use yarn_sysfs_base::time::now_ms;
 use yarn_sysfs_client::{ApplicationId, AttemptId};
 use yarn_sysfs_node::table::{Change, Listed, NodeName, Outcome, Rules, Table};
 use yarn_sysfs_node::{NodeError, TableCopy};
-use yarn_sysfs_store::StoreError;
+use yarn_sysfs_store::{PendingWrite, StoreError};
 use yarn_sysfs_yarn::Location;
 
 use super::callers::{Call, Callers, Wanted};
@@ -23,7 +24,7 @@ use super::contact::{self, Contact, HEARTBEAT, Report};
 use super::context::Context;
 use super::document::{Document, Received};
 use crate::peers::{Frame, Holding};
-use crate::replica::{Census, Evicted, Master, Replica, Request, Saved, Standing};
+use crate::replica::{Census, Evicted, Master, Message, Replica, Request, Saved, Standing};
 
 /// For a peer that has refused or has not answered, as one does that has yet to hear from YARN.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
@@ -96,7 +97,7 @@ impl Task {
         // A replica that cannot be read, or that had another name, is as good as lost with its disk.
         let stored = replica
             .filter(|_| *table.here() == name)
-            .and_then(|it| serde_json::from_value(it).ok());
+            .and_then(|it| serde_json::from_str(it.get()).ok());
         let is_imported = stored
             .as_ref()
             .map_or(!table.is_empty(), |stored: &Stored| stored.saved.is_imported);
@@ -391,18 +392,28 @@ impl Task {
             None => self.contact.stale_since,
         };
         lock(&self.visible).evicted = self.replica.evicted().into();
-        self.store(stale_since).await?;
 
         // All snapshots of one turn are the same.
         let snapshot_json = Arc::default();
+        let (mut entries, mut acknowledgements) = (Vec::new(), Vec::new());
         for (to, message) in effects.messages {
-            match self.frame(&to, message).await {
-                Ok(frame) => self
-                    .context
-                    .links
-                    .send(&to, frame.sharing_snapshot(&snapshot_json)),
-                Err(error) => tracing::warn!(app = %self.app, %error, "cannot read the document for a peer"),
+            let frame = match self.frame(&to, message).await {
+                Ok(frame) => frame.sharing_snapshot(&snapshot_json),
+                Err(error) => {
+                    tracing::warn!(app = %self.app, %error, "cannot read the document for a peer");
+                    continue;
+                }
+            };
+            match frame.envelope.message {
+                // A request says nothing of what this node has stored.
+                Message::Submit { .. } => self.context.links.send(&to, frame),
+                Message::Changes { .. } | Message::Snapshot(_) => entries.push((to, frame)),
+                _ => acknowledgements.push((to, frame)),
             }
+        }
+        self.store(stale_since, &mut entries).await?;
+        for (to, frame) in entries.into_iter().chain(acknowledgements) {
+            self.context.links.send(&to, frame);
         }
         for (number, reply) in effects.replies {
             self.callers.answer(number, reply, self.disk_error.as_ref());
@@ -430,7 +441,14 @@ impl Task {
     }
 
     /// It fails only if the application has gone: what the replica has said must not be dropped.
-    async fn store(&mut self, stale_since: Option<u64>) -> Result<(), NodeError> {
+    ///
+    /// `entries` leave as soon as a crash could not take them back, so that the leader and its followers
+    /// sync at the same time. No caller is answered before its own node's sync.
+    async fn store(
+        &mut self,
+        stale_since: Option<u64>,
+        entries: &mut Vec<(NodeName, Frame)>,
+    ) -> Result<(), NodeError> {
         let table = self.replica.table().clone();
         let (boot, document) = (self.context.boot.clone(), self.document.taken.clone());
         let stored = Stored {
@@ -442,29 +460,37 @@ impl Task {
         if Arc::ptr_eq(&table, &self.stored.0) && (&stored, stale_since) == (&self.stored.1, self.stored.2) {
             return Ok(());
         }
-        let replica = Some(serde_json::to_value(&stored).expect("it is plain data with string keys"));
+        let replica = to_raw_value(&stored).expect("it is plain data with string keys");
         let copy = TableCopy {
             table: table.clone(),
-            replica,
+            replica: Some(replica.into()),
             stale_since,
         };
-        let write = loop {
-            match self
-                .context
+        let (context, app) = (self.context.clone(), self.app.into());
+        let synced = loop {
+            let (begun, write) = oneshot::channel();
+            let show = context
                 .node
-                .store_table_copy(&self.app.into(), self.incarnation, copy.clone())
-                .await
-            {
-                Err(error) if error.is_transient() => {
+                .store_table_copy(&app, self.incarnation, copy.clone(), begun);
+            let sync = async {
+                let write: PendingWrite = write.await.ok()?;
+                let write = write.written().await;
+                for (to, frame) in entries.drain(..) {
+                    context.links.send(&to, frame);
+                }
+                write.stored().await.err()
+            };
+            match tokio::join!(show, sync) {
+                (Err(error), _) if error.is_transient() => {
                     tracing::warn!(app = %self.app, %error, "replication is held up; trying again");
                     self.expire_callers(false);
                     sleep(Duration::from_millis(250)).await;
                 }
-                outcome => break outcome?,
+                (shown, disk_error) => break shown.map(|()| disk_error),
             }
         };
         // The store's spare copy outlives a crash, and no process outlives a power cut. So a bad disk fails no job.
-        self.disk_error = write.stored().await.err();
+        self.disk_error = synced?;
         self.stored = (table, stored, stale_since);
         Ok(())
     }

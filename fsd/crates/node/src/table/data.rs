@@ -3,21 +3,34 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 use yarn_sysfs_client::{Address, AddressName, AppId};
 
 use super::row::{NodeName, Row, RowId, TableAddress};
 
+/// Copies share their rows, so a change and a comparison cost what differs, and not the table's size.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
     /// The node that has this copy.
     here: NodeName,
-    rows: BTreeMap<RowId, Arc<Row>>,
+    rows: OrdMap<RowId, Arc<Row>>,
     /// The row at each index of each component.
-    places: BTreeMap<String, BTreeMap<u32, RowId>>,
+    places: OrdMap<String, OrdMap<u32, RowId>>,
+    /// Of all members together.
+    ports: usize,
     addresses: BTreeMap<AddressName, TableAddress>,
 }
 
+/// A row that differs between two tables.
+pub struct RowChange<'a> {
+    pub id: &'a RowId,
+    pub before: Option<&'a Arc<Row>>,
+    pub after: Option<&'a Arc<Row>>,
+}
+
+/// Its JSON is sent to peers, and stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
@@ -60,6 +73,21 @@ impl Table {
         self.rows.iter()
     }
 
+    pub fn rows_changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = RowChange<'a>> {
+        earlier.rows.diff(&self.rows).map(|item| {
+            let (id, before, after) = match item {
+                DiffItem::Add(id, row) => (id, None, Some(row)),
+                DiffItem::Update { old, new } => (new.0, Some(old.1), Some(new.1)),
+                DiffItem::Remove(id, row) => (id, Some(row), None),
+            };
+            RowChange { id, before, after }
+        })
+    }
+
+    pub(crate) fn port_count(&self) -> usize {
+        self.ports
+    }
+
     pub fn row(&self, id: &RowId) -> Option<&Arc<Row>> {
         self.rows.get(id)
     }
@@ -91,11 +119,11 @@ impl Table {
         let (component, index) = instance.rsplit_once('-')?;
         let found = self
             .rows
-            .get_key_value(self.places.get(component)?.get(&index.parse().ok()?)?);
+            .get_key_value(self.places.get(component)?.get(&index.parse::<u32>().ok()?)?);
         found.filter(|(_, row)| row.instance() == Some(instance))
     }
 
-    pub(super) fn places_of(&self, component: &str) -> Option<&BTreeMap<u32, RowId>> {
+    pub(crate) fn places_of(&self, component: &str) -> Option<&OrdMap<u32, RowId>> {
         self.places.get(component)
     }
 
@@ -130,6 +158,7 @@ impl Table {
                         .or_default()
                         .insert(index, id.clone());
                 }
+                self.ports += row.port_count();
                 self.rows.insert(id, row.clone());
             }
             Edit::RemoveRow(id) => {
@@ -146,8 +175,9 @@ impl Table {
     }
 
     fn take_row(&mut self, id: &RowId) {
-        if let Some(row) = self.rows.remove(id)
-            && let Some((component, index)) = row.place()
+        let Some(row) = self.rows.remove(id) else { return };
+        self.ports -= row.port_count();
+        if let Some((component, index)) = row.place()
             && let Some(places) = self.places.get_mut(component)
         {
             places.remove(&index);
@@ -166,6 +196,25 @@ impl Table {
             .addresses()
             .map(|address| Edit::PutAddress(address.clone().into()));
         rows.chain(addresses).collect()
+    }
+
+    /// The edits that make this table from `earlier`.
+    pub(crate) fn edits_since(&self, earlier: &Self) -> Vec<Edit> {
+        let rows = self.rows_changed_since(earlier).map(|change| match change.after {
+            Some(row) => Edit::PutRow(change.id.node.clone(), row.clone()),
+            None => Edit::RemoveRow(change.id.clone()),
+        });
+        let removed = earlier
+            .addresses
+            .keys()
+            .filter(|name| !self.addresses.contains_key(*name))
+            .map(|name| Edit::RemoveAddress(name.clone()));
+        // An owner that has moved to another index may have lost its addresses on the way.
+        let put = self
+            .addresses()
+            .filter(|it| it.owner.is_some() || earlier.address(&it.address.name) != Some(it))
+            .map(|address| Edit::PutAddress(address.clone().into()));
+        rows.chain(removed).chain(put).collect()
     }
 
     /// The same table, once this node has learnt its name.

@@ -1,8 +1,9 @@
 //! The rules of members and addresses: which edits a change makes, or why it is refused.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use yarn_sysfs_client::wire::members::UnreadyCause;
 use yarn_sysfs_client::{Address, AppId, Endpoint};
 
@@ -51,7 +52,7 @@ impl Table {
         let find = |key| self.row(&row_id(node, key));
         match fact {
             Change::End(holders) => {
-                let holders: HashSet<_> = holders.iter().collect();
+                let holders: BTreeSet<_> = holders.iter().collect();
                 self.edits_to_end(node, |row| {
                     row.holder.as_ref().is_some_and(|it| holders.contains(it))
                 })
@@ -83,7 +84,7 @@ impl Table {
     pub fn edits_to_end(&self, node: &NodeName, has_ended: impl Fn(&Row) -> bool) -> Vec<Edit> {
         let ended = self
             .rows_of(node)
-            .filter(|(_, row)| !row.is_stopped() && has_ended(row));
+            .filter(|(_, row)| has_ended(row) && !row.is_stopped());
         let end = |(id, row): (&RowId, &Arc<Row>)| match row.remains() {
             Some(stopped) => Edit::PutRow(node.clone(), stopped.into()),
             None => Edit::RemoveRow(id.clone()),
@@ -140,7 +141,7 @@ impl Table {
             _ => {}
         }
 
-        let no_places = BTreeMap::new();
+        let no_places = OrdMap::new();
         let places = self.places_of(component).unwrap_or(&no_places);
         let is_stopped = |id: &RowId| self.row(id).is_some_and(|row| row.is_stopped());
         if let Some(wanted) = member.index {
@@ -156,7 +157,7 @@ impl Table {
 
         let no_instances = BTreeMap::new();
         let listed = rules.listed.0.get(component).unwrap_or(&no_instances);
-        let is_open = |index| {
+        let is_open = |index: &u32| {
             places
                 .get(index)
                 .is_none_or(|other| new.keep && is_stopped(other))
@@ -291,14 +292,15 @@ fn past_limit(subject: &str, app: &AppId, limit: usize, key: &str) -> Refusal {
 }
 
 /// The lowest index that neither a member nor the document has.
-fn lowest_free<A, B>(places: &BTreeMap<u32, A>, listed: &BTreeMap<u32, B>) -> u32 {
+fn lowest_free<A, B>(places: &OrdMap<u32, A>, listed: &BTreeMap<u32, B>) -> u32 {
     // While a crowd joins there are no holes, and then no search is needed.
     let has_no_holes = places
-        .last_key_value()
+        .get_max()
         .is_some_and(|(last, _)| *last as usize == places.len() - 1);
     let first = if has_no_holes { places.len() as u32 } else { 0 };
+    let mut held = places.range(first..).map(|(index, _)| index).peekable();
     (first..)
-        .find(|index| !places.contains_key(index) && !listed.contains_key(index))
+        .find(|index| held.next_if(|held| *held == index).is_none() && !listed.contains_key(index))
         .expect("members are limited")
 }
 

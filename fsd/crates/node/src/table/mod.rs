@@ -12,6 +12,6 @@ mod stored;
 mod tests;
 
 pub use change::{Change, NewAddress, Outcome, Refusal, RefusalKind};
-pub use data::{Edit, Table};
+pub use data::{Edit, RowChange, Table};
 pub use decide::{Listed, Rules};
 pub use row::{Holder, NodeName, Row, RowId, TableAddress, check_member};

@@ -48,7 +48,7 @@ pub struct Row {
 }
 
 /// A process, named so that no later one can be taken for it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Holder {
     pub pid: u32,
     /// In clock ticks since the boot.
@@ -74,6 +74,10 @@ impl Row {
 
     pub fn instance(&self) -> Option<&str> {
         self.member.as_ref()?.instance.as_deref()
+    }
+
+    pub(crate) fn port_count(&self) -> usize {
+        self.member.as_ref().map_or(0, |member| member.ports.len())
     }
 
     pub fn is_stopped(&self) -> bool {

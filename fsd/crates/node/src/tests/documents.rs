@@ -48,9 +48,10 @@ proptest! {
     fn no_container_hides_its_neighbour_or_adds_more_than_a_line(container in any_json(), name in any_json()) {
         let good = serde_json::json!({"ip": "192.0.2.9", "hostname": "good"});
         let text = serde_json::json!({"components": [{"name": name, "containers": [container, good]}]}).to_string();
-        let Membership { hosts, components, .. } = Membership::of_stored(Some(text.as_bytes()), &Default::default()).unwrap();
+        let membership = Membership::of_stored(Some(text.as_bytes()), &Default::default()).unwrap();
+        let hosts = membership.hosts();
         prop_assert!(hosts.ends_with("192.0.2.9 good\n") && hosts.lines().count() <= 2);
-        prop_assert!(components.keys().all(|name| !name.contains(['/', '\n', ' ']) && !name.contains("..")));
+        prop_assert!(membership.components().all(|(name, _)| !name.contains(['/', '\n', ' ']) && !name.contains("..")));
     }
 }
 
@@ -66,12 +67,10 @@ fn the_order_of_keys_makes_no_difference_and_the_last_of_two_wins() {
     ] {
         let document = format!(r#"{{"components":[7,{{{component}}}]}}"#);
         for document in [document.replace("7,", ""), document] {
-            let components = Membership::of_stored(Some(document.as_bytes()), &Default::default())
-                .unwrap()
-                .components;
+            let membership = Membership::of_stored(Some(document.as_bytes()), &Default::default()).unwrap();
             assert_eq!(
-                components,
-                [("web".into(), "wanted\n".into())].into(),
+                Vec::from_iter(membership.components()),
+                [("web", "wanted\n".into())],
                 "{document}"
             );
         }

@@ -3,5 +3,6 @@
 mod budgets;
 mod documents;
 mod faults;
+mod large_tables;
 mod races;
 mod rig;

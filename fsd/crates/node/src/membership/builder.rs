@@ -1,18 +1,17 @@
-//! Derives `members`, `hosts` and `components/` from a document and the members that have joined. Pure.
+//! Makes the lines of each container in a document, and of each member that has joined.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use yarn_sysfs_client::wire::members::{READY, STOPPED, UNREADY};
 
-use crate::budget::FILE_BYTES;
+use super::files::{Identities, Membership};
+use super::sorted::Sorted;
 use crate::error::NodeError;
-use crate::identities::Identities;
 use crate::limits::NodeLimits;
 use crate::scan::{Container, Listener, Place, scan};
-use crate::table::{Listed, Row, Table};
+use crate::table::{Row, RowId, Table};
 use crate::warning::Warning;
 use crate::word::is_word;
 
@@ -23,16 +22,6 @@ const MAX_WARNINGS: usize = 20;
 const MAX_ADDRESSES: usize = 8;
 /// A line of `members` can be longer than the shortest JSON that gives it.
 const MEMBERS_PER_DOCUMENT_BYTE: usize = 4;
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Membership {
-    pub hosts: String,
-    /// File name to content.
-    pub components: BTreeMap<String, String>,
-    pub members: String,
-    pub identities: Identities,
-    pub warnings: Vec<Warning>,
-}
 
 impl Membership {
     pub fn of(document: &[u8], table: &Table, limits: &NodeLimits) -> Result<Self, NodeError> {
@@ -64,45 +53,11 @@ impl Membership {
         })?
         .finish())
     }
-
-    /// The memory that these files take in the tree. `etc-hosts` repeats `hosts`.
-    pub fn cost(&self) -> u64 {
-        let files = self
-            .components
-            .iter()
-            .map(|(name, lines)| FILE_BYTES + (3 * name.len() + lines.len()) as u64);
-        (2 * self.hosts.len() + self.members.len() + self.identities.bytes()) as u64 + files.sum::<u64>()
-    }
 }
-
-/// The instances that have an index.
-pub fn listed(document: &[u8]) -> Result<Listed, NodeError> {
-    #[derive(Default)]
-    struct Collector {
-        component: String,
-        found: Listed,
-    }
-    impl<'a> Listener<'a> for Collector {
-        fn component(&mut self, _: usize, name: Option<Cow<'a, str>>) {
-            self.component = trimmed(name).unwrap_or_default().into();
-        }
-
-        fn container(&mut self, _: usize, container: Container<'a>) {
-            if let Some(index) = trimmed(container.instance).as_deref().and_then(index_of) {
-                let instances = self.found.0.entry(self.component.clone()).or_default();
-                instances.insert(index, container.id.map(Into::into));
-            }
-        }
-    }
-    Ok(scan(document, Collector::default)?.found)
-}
-
-/// An instance name, which may be empty, and a host name.
-type ReadyInstance<'a> = (Cow<'a, str>, Cow<'a, str>);
 
 /// It stops growing just past any limit.
 #[derive(Default)]
-struct Builder<'a> {
+pub(super) struct Builder<'a> {
     max_components: usize,
     max_file_bytes: usize,
     /// By instance name: the joined members that the document has not named so far, and whether each is here.
@@ -110,8 +65,10 @@ struct Builder<'a> {
     /// In the document's order.
     hosts: String,
     members: String,
-    identities: Identities,
-    ready: BTreeMap<String, Vec<ReadyInstance<'a>>>,
+    identities: String,
+    /// In `self/`, the document's word on a container goes before a join's.
+    is_past_document: bool,
+    ready: BTreeMap<String, String>,
     index: usize,
     /// `None` while the containers of a component with no usable name pass by.
     component: Option<String>,
@@ -212,7 +169,7 @@ impl<'a> Listener<'a> for Builder<'a> {
             container: joined_in.or(Some(&*id).filter(|id| id.starts_with("container_"))),
         });
         if is_ready {
-            self.add_ready(instance, hostname);
+            self.add_ready(&instance, &hostname);
         }
     }
 
@@ -231,12 +188,19 @@ impl<'a> Listener<'a> for Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn new(table: &'a Table, max_components: usize, max_file_bytes: usize) -> Self {
-        let joined = table
-            .rows()
-            .filter_map(|(id, row)| Some((row.instance()?, (&**row, id.node == *table.here()))));
         Self {
             max_components,
             max_file_bytes,
+            ..Self::of_rows(table, table.rows().map(|(id, row)| (id, &**row)))
+        }
+    }
+
+    /// With no limits, and only these of the table's rows.
+    pub fn of_rows(table: &Table, rows: impl Iterator<Item = (&'a RowId, &'a Row)>) -> Self {
+        let joined = rows.filter_map(|(id, row)| Some((row.instance()?, (row, id.node == *table.here()))));
+        Self {
+            max_components: usize::MAX,
+            max_file_bytes: usize::MAX,
             joined: joined.collect(),
             ..Self::default()
         }
@@ -312,18 +276,20 @@ impl<'a> Builder<'a> {
         .map(|word| if word.is_empty() { "-" } else { word });
         push_line(&mut self.members, &words);
         if let Some(container) = row.container.filter(|id| !id.is_empty() && is_word(id)) {
-            self.identities
-                .add(container, [words[0], words[1], words[2], words[4]]);
+            let rank = if self.is_past_document { "1" } else { "0" };
+            let identity = [container, rank, words[0], words[1], words[2], words[4]];
+            push_line(&mut self.identities, &identity);
         }
     }
 
-    fn add_ready(&mut self, instance: Cow<'a, str>, hostname: Cow<'a, str>) {
+    fn add_ready(&mut self, instance: &str, hostname: &str) {
         if let Some(ready) = self.component.as_ref().and_then(|name| self.ready.get_mut(name)) {
-            ready.push((instance, hostname));
+            ready.extend([instance, " ", hostname, "\n"]);
         }
     }
 
     fn add_joined(&mut self) {
+        self.is_past_document = true;
         for (instance, (row, is_here)) in std::mem::take(&mut self.joined) {
             let Some(member) = &row.member else { continue };
             let container = row.container.as_deref().filter(|_| is_here && !row.is_stopped());
@@ -346,7 +312,7 @@ impl<'a> Builder<'a> {
                 container,
             });
             if is_ready {
-                self.add_ready(instance.into(), hostname.into());
+                self.add_ready(instance, hostname);
             }
         }
     }
@@ -371,71 +337,33 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn finish(mut self) -> Membership {
+    pub fn finish(mut self) -> Membership {
         self.add_joined();
-        self.identities.shrink_to_fit();
-        let Self {
-            hosts,
-            members,
-            identities,
-            ready,
-            mut warnings,
-            skipped,
-            ..
-        } = self;
-        let mut lines: Vec<_> = hosts.split_inclusive('\n').collect();
-        lines.sort_unstable();
-        lines.dedup();
-        let component = |(name, mut members): (String, Vec<ReadyInstance<'_>>)| {
-            members.sort_unstable_by(|a, b| {
-                natural_order(&a.0, &b.0)
-                    .then_with(|| natural_order(&a.1, &b.1))
-                    .then_with(|| a.cmp(b))
-            });
-            let mut file = String::new();
-            members
-                .iter()
-                .for_each(|(_, hostname)| push_line(&mut file, &[hostname]));
-            (name, file)
-        };
-        if skipped > MAX_WARNINGS {
-            let place = format!("{} more entries", skipped - MAX_WARNINGS);
-            warnings.push(Warning {
-                place,
+        if self.skipped > MAX_WARNINGS {
+            self.warnings.push(Warning {
+                place: format!("{} more entries", self.skipped - MAX_WARNINGS),
                 detail: "were skipped".into(),
             });
         }
-        let components = ready.into_iter().map(component).collect();
+        let ready = self.ready.into_iter();
         Membership {
-            hosts: lines.concat(),
-            components,
-            members: by_component_and_index(&members),
-            identities,
-            warnings,
+            hosts: Sorted::new(&self.hosts),
+            members: Sorted::new(&self.members),
+            ready: ready.map(|(name, lines)| (name, Sorted::new(&lines))).collect(),
+            identities: Identities(Sorted::new(&self.identities)),
+            warnings: self.warnings,
         }
     }
 }
 
-fn by_component_and_index(members: &str) -> String {
-    let key = |line| {
-        let (component, rest) = str::split_once(line, ' ').unwrap_or_default();
-        let index = rest.split(' ').next().and_then(|index| index.parse::<u64>().ok());
-        (component, index.unwrap_or(u64::MAX), line)
-    };
-    let mut lines: Vec<_> = members.split_inclusive('\n').map(key).collect();
-    lines.sort_unstable();
-    lines.dedup();
-    lines.into_iter().map(|(_, _, line)| line).collect()
-}
-
 /// The number at the end of an instance's name.
-fn index_of(instance: &str) -> Option<u32> {
+pub(super) fn index_of(instance: &str) -> Option<u32> {
     instance.rsplit_once('-')?.1.parse().ok()
 }
 
 const NOT_A_WORD: &str = "is not one word of at most 255 bytes, free of '/', '..' and '#'";
 
-fn trimmed(text: Option<Cow<'_, str>>) -> Option<Cow<'_, str>> {
+pub(super) fn trimmed(text: Option<Cow<'_, str>>) -> Option<Cow<'_, str>> {
     const BLANKS: [char; 2] = [' ', '\t'];
     let text = match text? {
         Cow::Borrowed(text) => Cow::Borrowed(text.trim_matches(BLANKS)),
@@ -452,14 +380,4 @@ fn push_line(file: &mut String, words: &[&str]) {
         file.push_str(word);
     }
     file.push('\n');
-}
-
-/// Orders a number at the end by its value, so that `web-2` comes before `web-10`.
-fn natural_order(a: &str, b: &str) -> Ordering {
-    fn key(name: &str) -> (&str, usize, &str) {
-        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let number = name[stem.len()..].trim_start_matches('0');
-        (stem, number.len(), number)
-    }
-    key(a).cmp(&key(b))
 }
