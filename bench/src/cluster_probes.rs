@@ -23,7 +23,7 @@ impl Views {
     pub fn watch(cluster: &Cluster, app: &AppId, name: &str) -> Result<Self> {
         let (inotify, mut files) = (Inotify::init()?, HashMap::new());
         for daemon in &cluster.daemons {
-            let view = daemon.dir.join(format!("fs/apps/{app}/sysfs"));
+            let view = daemon.view_path(app);
             files.insert(
                 inotify.watches().add(&view, WatchMask::CLOSE_WRITE)?,
                 view.join(name),

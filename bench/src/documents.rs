@@ -1,11 +1,6 @@
 //! Service documents that can be made again from their version, so that any read can be checked.
 
 use std::fmt::Write;
-use std::sync::mpsc::Receiver;
-use std::time::Instant;
-
-/// Each version that a watcher has read, and when it had it.
-pub type Arrivals = Receiver<(Option<u64>, Instant)>;
 
 /// A document, and the files that the daemon derives from it, in the order in which they change.
 pub struct Version {

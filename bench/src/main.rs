@@ -1,29 +1,28 @@
 //! Benchmarks, each beside its peers in one run, and the load generator that the tests use.
 
+mod across_nodes;
 mod baseline;
 mod cluster;
 mod cluster_probes;
+mod crowds;
 mod documents;
 mod etcd;
-mod fanout;
 mod fleet;
 mod greedy_user;
+mod grpc;
 mod idle;
-mod joins;
 mod limits;
 mod load;
 mod members;
-mod neighbours;
-mod old_watches;
 mod publish;
 mod read;
-mod reload;
 mod replication;
 mod report;
 mod rig;
 mod scale;
 mod stand_in_yarn;
 mod start;
+mod watchers;
 
 use std::path::{Path, PathBuf};
 
@@ -38,20 +37,16 @@ type Benchmark = fn(&Path, &mut Report) -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("read", read::run),
     ("publish", publish::run),
-    ("busy", publish::under_load),
-    ("old-watches", old_watches::run),
-    ("fanout", fanout::run),
-    ("applications", scale::applications),
-    ("containers", scale::containers),
-    ("node-wide", scale::node_wide),
+    ("across-nodes", across_nodes::changes),
+    ("ranks", across_nodes::ranks),
+    ("moves", across_nodes::moves),
+    ("crowds", crowds::members),
+    ("beside", crowds::beside),
     ("replication", replication::run),
-    ("joins", joins::run),
     ("fleet", fleet::run),
+    ("applications", scale::applications),
     ("idle", idle::run),
     ("recovery", scale::recovery),
-    ("reload", reload::run),
-    ("members", members::run),
-    ("neighbours", neighbours::run),
     ("greedy-user", greedy_user::run),
     ("start", start::run),
     ("limits", limits::run),
@@ -82,8 +77,6 @@ enum Command {
     /// Check the tree's promises on a running daemon, under load
     Load(load::Args),
     #[command(hide = true)]
-    Watcher { dirs: Vec<PathBuf> },
-    #[command(hide = true)]
     GreedyUser { binary: PathBuf, dir: PathBuf },
 }
 
@@ -112,7 +105,6 @@ fn main() -> Result<()> {
             baseline::run(&binary, &baseline, &mut Report::default())
         }
         Command::Load(args) => load::run(args),
-        Command::Watcher { dirs } => fanout::watcher(&dirs),
         Command::GreedyUser { binary, dir } => greedy_user::take_everything(&binary, &dir),
     }
 }

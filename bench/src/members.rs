@@ -1,60 +1,58 @@
-//! The time from killing a member's process until a watcher on its node has read a table without it.
+//! Members for the trials, and crowds of callers.
 
-use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::sync::Barrier;
+use std::thread;
+use std::time::Instant;
 
 use anyhow::Result;
 use yarn_sysfs_client::wire::members::Join;
-use yarn_sysfs_client::{AppId, View};
+use yarn_sysfs_client::{AppId, Member};
 
-use crate::report::{Figure, Report, Trial, interleave, percentile};
 use crate::rig::{Daemon, Process};
+use crate::watchers::{self, Arrivals};
 
-const TARGET: Duration = Duration::from_millis(20);
-const OTHER_MEMBERS: usize = 100;
+pub fn idle_process() -> Result<Process> {
+    Ok(Process(Command::new("sleep").arg("600").spawn()?))
+}
 
-pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
-    let (daemon, app): (_, AppId) = (Daemon::start(binary, "")?, "members".parse()?);
-    let mount = daemon.view(&app)?;
-    let view = View::open(mount.path())?;
-    let mut watcher = view.watch()?;
-    let start_member = || -> Result<Process> {
-        let process = Process(Command::new("sleep").arg("600").spawn()?);
-        let join = Join {
-            component: "web".into(),
-            ip: Some("192.0.2.1".into()),
-            pid: Some(process.0.id()),
-            ..Join::default()
-        };
-        daemon.client.join(&app, &join)?;
-        Ok(process)
+/// Members with a `container` of their own can share a process.
+pub fn join(daemon: &Daemon, app: &AppId, process: &Process, container: Option<String>) -> Result<Member> {
+    let join = Join {
+        component: "web".into(),
+        ip: Some("192.0.2.1".into()),
+        pid: Some(process.0.id()),
+        container,
+        ..Join::default()
     };
-    let _others = (0..OTHER_MEMBERS)
-        .map(|_| start_member())
-        .collect::<Result<Vec<_>>>()?;
+    Ok(daemon.client.join(app, &join)?)
+}
 
-    let death: Trial<'_> = Box::new(|| {
-        let mut member = start_member()?;
-        let killed = Instant::now();
-        member.0.kill()?;
-        while view.members()?.len() > OTHER_MEMBERS {
-            watcher.wait(killed + Duration::from_secs(30))?;
+/// Gives the number of members.
+pub fn watch(daemon: &Daemon, app: &AppId) -> Result<Arrivals> {
+    let count = |file: &[u8]| Some(file.iter().filter(|byte| **byte == b'\n').count() as u64);
+    watchers::watch(&daemon.view_path(app), "members", "members", count)
+}
+
+/// Makes `count` calls, each from a thread of its own. Returns when they began, and their results.
+pub fn at_once<T: Send>(count: usize, call: impl Fn(usize) -> Result<T> + Sync) -> Result<(Instant, Vec<T>)> {
+    let (start, call) = (&Barrier::new(count + 1), &call);
+    thread::scope(|scope| {
+        let caller = |number| {
+            scope.spawn(move || {
+                start.wait();
+                (Instant::now(), call(number))
+            })
+        };
+        let callers: Vec<_> = (0..count).map(caller).collect();
+        start.wait();
+        let mut first = Instant::now();
+        let mut results = Vec::new();
+        for caller in callers {
+            let (began, result) = caller.join().expect("a call does not panic");
+            first = first.min(began);
+            results.push(result?);
         }
-        Ok(killed.elapsed())
-    });
-    let samples = interleave(300, &mut [death])?.concat();
-
-    let (what, p50) = (
-        format!("a member's death to a watcher's read, among {OTHER_MEMBERS}"),
-        percentile(&samples, 50),
-    );
-    report.check(
-        format!("{what}, p50"),
-        Figure::from(p50),
-        "under 20 ms",
-        p50 < TARGET,
-    );
-    report.note(format!("{what}, p99"), Figure::from(percentile(&samples, 99)));
-    Ok(())
+        Ok((first, results))
+    })
 }

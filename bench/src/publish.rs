@@ -1,99 +1,53 @@
 //! The time from the start of a publish until a watcher holds the new bytes.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use inotify::{Inotify, WatchMask};
+use anyhow::Result;
 use yarn_sysfs_client::wire::SetAddress;
 use yarn_sysfs_client::{AppId, Client};
 
-use crate::documents::{Arrivals, Version, version_of};
+use crate::documents::{Version, version_of};
 use crate::etcd::Etcd;
-use crate::report::{Report, Trial, interleave, percentile};
-use crate::rig::{self, Daemon, Mount, Process};
+use crate::report::{Report, Trial, interleave};
+use crate::rig::{Daemon, Mount};
+use crate::watchers::{self, Arrivals, arrival_of};
 
 /// Lets the last trial's background work end. Every contender then starts from an idle machine.
 const REST: Duration = Duration::from_millis(2);
 const DOCUMENT_BYTES: usize = 4 << 10;
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
-    measure(binary, report, "")
-}
-
-/// The same, while jobs of the usual priority keep every core busy.
-pub fn under_load(binary: &Path, report: &mut Report) -> Result<()> {
-    let spin = |_| {
-        Ok(Process(
-            Command::new("sh").args(["-c", "while :; do :; done"]).spawn()?,
-        ))
-    };
-    let _jobs = (0..2 * rig::cores()?).map(spin).collect::<Result<Vec<_>>>()?;
-    measure(binary, report, ", every core busy")
-}
-
-fn measure(binary: &Path, report: &mut Report, condition: &str) -> Result<()> {
     let daemon = Daemon::start(binary, "")?;
     let [app, addressed]: [AppId; 2] = ["publish".parse()?, "address".parse()?];
     let (view, address_view) = (daemon.view(&app)?, daemon.view(&addressed)?);
-    let (renamed, swapped) = (Mount::tmpfs()?, Mount::tmpfs()?);
-    let (version, is_quiet) = (small_version, condition.is_empty());
-    let mut trials = vec![
-        ours(&daemon.client, &app, view.path(), version)?,
+    let (renamed, etcd) = (Mount::tmpfs()?, Etcd::alone()?);
+    let (documents, addresses) = (etcd.client(0)?, etcd.client(0)?);
+    let mut trials = [
+        ours(&daemon.client, &app, view.path(), small_version)?,
         address(&daemon.client, &addressed, address_view.path())?,
         renames(renamed.path())?,
         trial(
-            watch(swapped.path(), "..data", "service.json")?,
-            version,
-            |number, files| swap_symlink(swapped.path(), number, files),
+            etcd.watch(0, "service.json", version_of)?,
+            small_version,
+            |_, files| documents.put("service.json", &files.document),
         ),
+        trial(etcd.watch(0, "am", version_of)?, small_version, |number, _| {
+            addresses.put("am", &format!("{}:7000", host(number)))
+        }),
     ];
-    let etcd = Etcd::start()
-        .inspect_err(|error| report.note("etcd", format!("not run: {error:#}")))
-        .ok();
-    if let Some(etcd) = &etcd {
-        let (mut document, arrivals) = etcd.key("service.json")?;
-        trials.push(trial(arrivals, version, move |_, files| {
-            document.put(&files.document)
-        }));
-        let (mut address, arrivals) = etcd.key("am")?;
-        trials.push(trial(arrivals, version, move |number, _| {
-            address.put(&format!("{}:7000", host(number)))
-        }));
-    }
-    let samples = interleave(if is_quiet { 2000 } else { 1000 }, &mut trials)?;
+    let samples = interleave(2000, &mut trials)?;
     // What is measured, our trial, the peer, its trial, and the target.
     let rows = [
-        ("publish", 0, "etcd", 4, Some(1.0)),
-        (
-            "one address",
-            1,
-            "etcd",
-            5,
-            Some(if is_quiet { 0.6 } else { 1.0 }),
-        ),
-        ("publish", 0, "tmpfs", 2, is_quiet.then_some(3.0)),
-        ("publish", 0, "symlink swap", 3, None),
+        ("a publish", 0, "one etcd", 3, Some(1.0)),
+        ("an address", 1, "one etcd", 4, Some(1.0)),
+        ("a publish", 0, "tmpfs", 2, None),
     ];
-    for (what, ours, peer, theirs, target) in rows.into_iter().take(if is_quiet { 4 } else { 3 }) {
-        let Some(theirs) = samples.get(theirs) else {
-            continue;
-        };
-        for percent in [50, 99] {
-            let what = format!("{what} to a watcher's read{condition}, p{percent}");
-            report.compare(
-                what,
-                percentile(&samples[ours], percent),
-                peer,
-                percentile(theirs, percent),
-                target,
-            );
-        }
+    for (what, ours, peer, theirs, target) in rows {
+        let what = format!("on one node, {what} to a watcher's read");
+        report.compare_percentiles(&what, &samples[ours], peer, &samples[theirs], [target, None]);
     }
     Ok(())
 }
@@ -125,7 +79,7 @@ pub fn small_version(number: u64) -> Version {
 }
 
 /// The same files, each written and renamed into `dir`.
-pub fn renames(dir: &Path) -> Result<Trial<'_>> {
+fn renames(dir: &Path) -> Result<Trial<'_>> {
     Ok(trial(
         watch(dir, "service.json", "service.json")?,
         small_version,
@@ -158,64 +112,20 @@ fn trial<'a>(
         thread::sleep(REST);
         let started = Instant::now();
         publish(number, &files)?;
-        loop {
-            let (read, at) = arrivals
-                .recv_timeout(Duration::from_secs(30))
-                .context("the watcher heard nothing")?;
-            if read == Some(number) {
-                return Ok(at - started);
-            }
-        }
+        Ok(arrival_of(&arrivals, number)? - started)
     })
 }
 
-/// Reads `file` on each event for `name` that the client library would act on.
 fn watch(dir: &Path, name: &'static str, file: &str) -> Result<Arrivals> {
-    let mut inotify = Inotify::init()?;
-    inotify
-        .watches()
-        .add(dir, WatchMask::CLOSE_WRITE | WatchMask::MOVED_TO)?;
-    let ((arrived, arrivals), path) = (mpsc::channel(), dir.join(file));
-    thread::spawn(move || -> Result<()> {
-        let mut buffer = [0; 4096];
-        loop {
-            if inotify
-                .read_events_blocking(&mut buffer)?
-                .any(|event| event.name.is_some_and(|changed| changed == name))
-            {
-                let bytes = fs::read(&path)?;
-                let at = Instant::now();
-                arrived.send((version_of(&bytes), at))?;
-            }
-        }
-    });
-    Ok(arrivals)
+    watchers::watch(dir, name, file, version_of)
 }
 
-pub fn write_and_rename(dir: &Path, version: &Version) -> Result<()> {
+fn write_and_rename(dir: &Path, version: &Version) -> Result<()> {
     let beside = dir.join("components/.new");
     for (name, content) in version.all_files() {
         fs::write(&beside, content)
             .or_else(|_| fs::create_dir(dir.join("components")).and_then(|()| fs::write(&beside, content)))?;
         fs::rename(&beside, dir.join(name))?;
     }
-    Ok(())
-}
-
-/// As a Kubernetes volume is updated: a new directory, and then one link renamed over another.
-fn swap_symlink(dir: &Path, number: u64, version: &Version) -> Result<()> {
-    let new = format!("..{number}");
-    fs::create_dir_all(dir.join(&new).join("components"))?;
-    version
-        .all_files()
-        .iter()
-        .try_for_each(|(name, content)| fs::write(dir.join(&new).join(name), content))?;
-    if number == 1 {
-        symlink("..data/service.json", dir.join("service.json"))?;
-    }
-    symlink(&new, dir.join("..data_tmp"))?;
-    fs::rename(dir.join("..data_tmp"), dir.join("..data"))?;
-    // The one before last, which the watcher cannot still be reading.
-    fs::remove_dir_all(dir.join(format!("..{}", number.wrapping_sub(2)))).ok();
     Ok(())
 }

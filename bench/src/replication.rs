@@ -18,7 +18,7 @@ const ROUNDS: u64 = 7;
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let traffic = Traffic::count()?;
-    let cluster = Cluster::start(binary, 1)?;
+    let cluster = Cluster::start(binary, NODES, 1)?;
     let today = changes(&cluster, &traffic)?;
     let what = "one container of 5,000 changes";
     let document = Figure::Bytes(Version::new(0, CONTAINERS, 0).document.len() as u64);
@@ -88,11 +88,10 @@ fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
         }
         thread::sleep(REST);
     }
-    bytes.sort_unstable();
     let [time, leader_cpu, local_publish, local_cpu] = times.map(|samples| percentile(&samples, 50));
     Ok(Cost {
         time,
-        bytes: bytes[bytes.len() / 2],
+        bytes: percentile(&bytes, 50),
         leader_cpu,
         local_publish,
         local_cpu,

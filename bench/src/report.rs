@@ -79,6 +79,21 @@ impl Report {
         });
     }
 
+    /// Two rows, for p50 and p99, each with its target.
+    pub fn compare_percentiles(
+        &mut self,
+        what: &str,
+        ours: &[Duration],
+        peer: &str,
+        theirs: &[Duration],
+        targets: [Option<f64>; 2],
+    ) {
+        for (percent, target) in [50, 99].into_iter().zip(targets) {
+            let [ours, theirs] = [ours, theirs].map(|samples| percentile(samples, percent));
+            self.compare(format!("{what}, p{percent}"), ours, peer, theirs, target);
+        }
+    }
+
     /// A figure with a target of its own.
     pub fn check(&mut self, what: impl Display, ours: impl Display, target: impl Display, met: bool) {
         let (what, ours, target) = (what.to_string(), ours.to_string(), target.to_string());
@@ -124,7 +139,7 @@ impl Report {
     }
 }
 
-pub fn percentile(samples: &[Duration], percent: usize) -> Duration {
+pub fn percentile<T: Copy + Default + Ord>(samples: &[T], percent: usize) -> T {
     let mut sorted = samples.to_vec();
     sorted.sort_unstable();
     sorted

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use yarn_sysfs_client::{AppId, Client};
@@ -72,6 +73,16 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 /// A process that gets SIGTERM when this is dropped.
 pub struct Process(pub Child);
 
+impl Process {
+    /// It stays a zombie until this is dropped, so its id cannot pass to another.
+    pub fn kill_and_wait(&self) -> Result<()> {
+        signal(self.0.id(), Signal::SIGKILL)?;
+        let id = Id::Pid(Pid::from_raw(self.0.id() as i32));
+        waitid(id, WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)?;
+        Ok(())
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         signal(self.0.id(), Signal::SIGTERM)
@@ -127,7 +138,7 @@ impl Drop for Mount {
 
 pub struct Daemon {
     // Dropped before the directory that it runs in.
-    process: Option<Process>,
+    _process: Process,
     pub binary: PathBuf,
     pub dir: PathBuf,
     pub client: Client,
@@ -145,12 +156,9 @@ impl Daemon {
 
     pub fn start_in(scratch: TempDir, binary: &Path, config: &str) -> Result<Self> {
         fs::write(scratch.path().join("config.toml"), config)?;
-        let (dir, process) = (
-            scratch.path().join("d"),
-            Some(Self::spawn(scratch.path(), binary)?),
-        );
+        let (dir, process) = (scratch.path().join("d"), Self::spawn(scratch.path(), binary)?);
         Ok(Self {
-            process,
+            _process: process,
             binary: binary.into(),
             client: Client::new(&dir),
             dir,
@@ -175,18 +183,13 @@ impl Daemon {
         Ok(process)
     }
 
-    /// Stops it, and returns how long the next start takes.
-    pub fn restart(&mut self) -> Result<Duration> {
-        self.process = None;
-        let started = Instant::now();
-        self.process = Some(Self::spawn(self.scratch.path(), &self.binary)?);
-        self.client = Client::new(&self.dir);
-        Ok(started.elapsed())
-    }
-
     /// Of all its processes.
     pub fn cpu_time(&self) -> Result<Duration> {
         self.pids()?.into_iter().map(cpu_time).sum()
+    }
+
+    pub fn view_path(&self, app: &AppId) -> PathBuf {
+        self.dir.join(format!("fs/apps/{app}/sysfs"))
     }
 
     /// Adds the application if need be.

@@ -1,10 +1,12 @@
 //! A ResourceManager and any number of NodeManagers, on one port of every loopback address.
 //!
-//! Every node has the same applications, and their masters are on node 0.
+//! Every node has the same applications, and their masters start on node 0.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -20,11 +22,12 @@ pub fn app(number: usize) -> AppId {
         .expect("it is an id")
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct StandInYarn {
     port: u16,
     nodes: usize,
     apps: usize,
+    attempt: Arc<AtomicUsize>,
 }
 
 impl StandInYarn {
@@ -35,13 +38,26 @@ impl StandInYarn {
             port: listener.local_addr()?.port(),
             nodes,
             apps,
+            attempt: Arc::new(1.into()),
         };
+        let server = yarn.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                std::thread::spawn(move || yarn.serve(&stream));
+                let server = server.clone();
+                std::thread::spawn(move || server.serve(&stream));
             }
         });
         Ok(yarn)
+    }
+
+    /// Starts the next attempt of every application, on the next node. Returns its number and that node.
+    pub fn move_masters(&self) -> (usize, usize) {
+        let attempt = self.attempt.fetch_add(1, SeqCst) + 1;
+        (attempt, self.node_of(attempt))
+    }
+
+    fn node_of(&self, attempt: usize) -> usize {
+        (attempt - 1) % self.nodes
     }
 
     pub fn write_site(&self, dir: &Path, node: usize) -> Result<()> {
@@ -72,12 +88,16 @@ impl StandInYarn {
     }
 
     fn answer(&self, path: &str, own_host: &str) -> Value {
+        let attempt = self.attempt.load(SeqCst);
+        let (master_host, node_id) = (host(self.node_of(attempt)), |node| {
+            format!("{}:45454", host(node))
+        });
         let report = |number: usize| {
-            let master = format!("container_1700000000000_{:04}_01_000001", number + 1);
-            let containers = Vec::from_iter((own_host == host(0).to_string()).then_some(&master));
+            let master = format!("container_1700000000000_{:04}_{attempt:02}_000001", number + 1);
+            let containers = Vec::from_iter((own_host == master_host.to_string()).then_some(&master));
             json!({
                 "id": app(number), "user": "root", "state": "RUNNING", "startedTime": 1, "containerids": containers,
-                "masterNodeId": format!("{}:45454", host(0)), "amContainerLogs": format!("/logs/{master}/root"),
+                "masterNodeId": node_id(self.node_of(attempt)), "amContainerLogs": format!("/logs/{master}/root"),
             })
         };
         let node = |number| {
@@ -89,6 +109,14 @@ impl StandInYarn {
             (_, Some(number)) => json!({"app": report(number)}),
             ("apps", _) => json!({"apps": {"app": Vec::from_iter((0..self.apps).map(report))}}),
             ("nodes", _) => json!({"nodes": {"node": Vec::from_iter((0..self.nodes).map(node))}}),
+            ("appattempts", _) => {
+                let earlier = (1..attempt).map(|id| json!({"id": id, "nodeId": node_id(self.node_of(id))}));
+                json!({"appAttempts": {"appAttempt": Vec::from_iter(earlier)}})
+            }
+            ("containers", _) => {
+                let containers = (0..self.nodes).map(|node| json!({"assignedNodeId": node_id(node)}));
+                json!({"container": Vec::from_iter(containers)})
+            }
             ("info", _) => json!({"nodeInfo": {"id": format!("{own_host}:45454")}}),
             _ => json!({"clusterMetrics": {}}),
         }

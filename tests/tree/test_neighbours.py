@@ -1,4 +1,4 @@
-"""One application's or client's misbehaviour stops no other. The benchmark measures what it costs them."""
+"""One application's or client's misbehaviour stops no other."""
 
 import contextlib
 import os
