@@ -116,17 +116,33 @@ def test_a_drain_outlasts_a_restart_of_the_nodemanager(cluster):
 
 
 @pytest.mark.long
-def test_an_empty_drained_nodemanager_is_turned_away_after_a_failover(cluster):
-    """This is Hadoop's doing, and the reason why a node with containers is not set to zero."""
-    node = cluster.nodes[0]
-    cluster.cli(node, "drain")
-    cluster.until(lambda: cluster.nm(node, "/info")["nodeInfo"]["totalPmemAllocatedContainersMB"] == 0)
-    for name in cluster.options.resource_managers:
-        cluster.wait_until_ready(name)
-    cluster.stop_process(cluster.active_rm())
-    cluster.until(lambda: not cluster.processes.get(node.node_manager))
-    assert "doesn't satisfy minimum allocations" in cluster.processes.log(node.node_manager).read_text()
+def test_an_empty_drained_nodemanager_outlives_failovers_and_starts_nothing(cluster):
+    node, other = cluster.nodes
+    pid = cluster.processes.get(node.node_manager).pid
 
-    cluster.start_process(node.node_manager)
-    cluster.cli(node, "undrain")
-    assert cluster.capacity(node) == FULL
+    def own_size():
+        return cluster.nm(node, "/info")["nodeInfo"]["totalPmemAllocatedContainersMB"]
+
+    cluster.cli(node, "drain")
+    cluster.until(lambda: own_size() == 0)
+    cluster.fail_over_rm()
+    cluster.until(lambda: cluster.capacity(node) == (0, 0))
+
+    # With the daemon stopped, the moment before it shrinks the node again lasts.
+    cluster.cli(other, "drain", "--force")
+    cluster.stop_process(node.daemon)
+    try:
+        cluster.fail_over_rm()
+        assert cluster.capacity(node)[0] > 0
+        app, container = cluster.submit_script("echo ran", memory=SMALLEST_CONTAINER[0])
+        log = cluster.processes.log(node.node_manager)
+        cluster.until(lambda: f"Sending back {container}" in log.read_text())
+        assert cluster.app(app)["finalStatus"] == "UNDEFINED" and not cluster.output(container)
+    finally:
+        cluster.start_process(node.daemon)
+
+    for each in cluster.nodes:
+        cluster.cli(each, "undrain")
+        assert cluster.capacity(each) == FULL
+    assert (cluster.processes.get(node.node_manager).pid, own_size()) == (pid, FULL[0])
+    assert cluster.wait_for_end(app)

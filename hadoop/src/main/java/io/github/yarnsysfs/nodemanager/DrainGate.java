@@ -22,7 +22,8 @@ import org.slf4j.LoggerFactory;
  * Sends back the containers that a drain cannot keep away, before they start.
  *
  * <p>YARN places opportunistic containers whatever a node's label and size. And where those are on,
- * the NodeManager queues any container that does not fit, which on a shrunk node is for ever.
+ * the NodeManager queues any container that does not fit, which on a shrunk node is for ever. After a
+ * failover, a node that was shrunk to zero has room for a moment: see {@link RegisteredSize}.
  */
 final class DrainGate implements ContainerStateTransitionListener {
   private static final Logger LOG = LoggerFactory.getLogger(DrainGate.class);
@@ -65,7 +66,7 @@ final class DrainGate implements ContainerStateTransitionListener {
   @Override
   public void preTransition(ContainerImpl container, ContainerState before, ContainerEvent event) {
     boolean isNew = event.getType() == ContainerEventType.INIT_CONTAINER && !container.isRecovering();
-    if (isDraining && isNew && Launch.isOpportunistic(container)) {
+    if (isDraining && isNew && (Launch.isOpportunistic(container) || nodeBytes() == 0)) {
       sendBack(container);
     }
   }
@@ -88,8 +89,11 @@ final class DrainGate implements ContainerStateTransitionListener {
 
   /** A NodeManager that has restarted while the daemon is away knows of a drain only by this. */
   private boolean isLargerThanNode(Container container) {
-    long nodeBytes = context.getContainerManager().getContainersMonitor().getPmemAllocatedForContainers();
-    return container.getResource().getMemorySize() > nodeBytes >> 20;
+    return container.getResource().getMemorySize() > nodeBytes() >> 20;
+  }
+
+  private long nodeBytes() {
+    return context.getContainerManager().getContainersMonitor().getPmemAllocatedForContainers();
   }
 
   /** Frameworks ask again for a container with this status, and count no failure. */

@@ -35,7 +35,7 @@ final class Launches {
   private final Settings settings;
   private final Predicate<ContainerId> isActive;
   private final LimitUpdater updater;
-  /** A thread for each chore, since a daemon that hangs can block two of them. */
+  /** A daemon that hangs can block two of the chores, which must not hold up the others. */
   private final ScheduledExecutorService chores =
       Executors.newScheduledThreadPool(3, new Daemon.DaemonFactory());
 
@@ -50,6 +50,7 @@ final class Launches {
     listeners.addListener(updater);
     listeners.addListener(gate);
     repeat(gate::readNodeState, 250);
+    repeat(new RegisteredSize(context), 100);
     repeat(gate::sendBackQueued, 1000);
     repeat(new Adopter(settings.command, running.values()), 2000);
   }
