@@ -112,7 +112,7 @@ class Soak:
         wait_until(lambda: self.running_versions() == [str(number)] * 2, 90)
 
     def application(self, round):
-        """One that this daemon leads and the other follows, with documents and a member."""
+        """One that this daemon leads and then the other, with documents and a member."""
         number = 2 * round + self.number + 1
         app, ours, theirs = app_id(number), self.daemon, self.peer.daemon
         self.yarn.rm.run(number, self.manager)
@@ -129,14 +129,31 @@ class Soak:
             member = theirs.command("run", "--app", app, "--component", "db", "--", "cat")
             with subprocess.Popen(member, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as joined:
                 wait_until(lambda: joined.poll() or is_shown(ours.view(app) / "components/db", bool), 90)
+                self.move_master(number)
+                wait_until(lambda: joined.poll() or is_shown(ours.view(app) / "components/db", bool), 90)
             self.done["members"] += joined.returncode == 0
             wait_until(lambda: is_shown(ours.view(app) / "members", lambda table: "db-0" not in table), 90)
         finally:
             for server in (self.yarn.rm, *self.yarn.managers):
                 del server.apps[app]
+            self.yarn.rm.placed.pop(app, None)
         for gate in self.yarn.gates:
             gate.cookies.clear()
         wait_until(lambda: not any(it.view(app).exists() for it in (ours, theirs)), 90)
+
+    def move_master(self, number):
+        app, master, worker = app_id(number), container_id(number, 2), container_id(number, sequence=2)
+        self.yarn.rm.placed[app] = [(master, self.peer.manager.id), (container_id(number), self.manager.id)]
+        self.yarn.rm.run(number, self.peer.manager, attempt=2)
+        self.peer.manager.run(number, master, worker)
+        record = self.daemon.dir / "state" / "apps" / f"{app}.json"
+
+        def has_followed(text):
+            return json.loads(text)["replica"]["state"]["position"]["term"]["attempt"] == 2
+
+        wait_until(lambda: is_shown(record, has_followed), 90)
+        self.daemon.cli("address", "set", app, "db", "db.example:1")
+        wait_until(lambda: is_shown(self.peer.daemon.view(app) / "addresses/db", bool), 90)
 
     def kill(self, _):
         with contextlib.suppress(OSError, KeyError):
