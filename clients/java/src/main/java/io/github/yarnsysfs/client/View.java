@@ -50,8 +50,12 @@ public final class View {
 
   /** Returns every member, ready or not, by component and then index. */
   public List<Member> members() throws IOException {
+    return memberLines().stream().map(Member::new).collect(toList());
+  }
+
+  private List<String> memberLines() throws IOException {
     try {
-      return Files.readAllLines(path.resolve("members"), UTF_8).stream().map(Member::new).collect(toList());
+      return Files.readAllLines(path.resolve("members"), UTF_8);
     } catch (NoSuchFileException absent) {
       requireView();
       throw absent;
@@ -68,7 +72,12 @@ public final class View {
   public Optional<Member> me() throws IOException {
     Optional<String> named = Optional.ofNullable(System.getenv("YARN_SYSFS_INSTANCE"));
     Optional<String> own = named.isPresent() ? named : read("self/instance");
-    return members().stream().filter(member -> own.isPresent() && own.equals(member.instance())).findAny();
+    // Only the lines that have the name are parsed, since there may be many thousands.
+    return memberLines().stream()
+        .filter(line -> own.isPresent() && line.contains(own.get()))
+        .map(Member::new)
+        .filter(member -> own.get().equals(member.instance()))
+        .findAny();
   }
 
   /** Waits until at least {@code count} members of a component are ready, and returns those. */
