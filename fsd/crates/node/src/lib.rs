@@ -20,6 +20,7 @@ mod node;
 mod node_files;
 mod owner;
 mod record;
+mod record_parts;
 mod record_store;
 mod render;
 mod repair;

@@ -15,7 +15,7 @@ use crate::error::NodeError;
 use crate::limits::NodeLimits;
 use crate::membership::{Derivation, Identities};
 use crate::record::AppRecord;
-use crate::record_store::{self, OnDisk};
+use crate::record_parts::{self, OnDisk};
 use crate::render::NodeFiles;
 
 #[derive(Default)]
@@ -131,7 +131,7 @@ impl State {
             ..Self::default()
         };
         let mut headers = store.documents().headers()?;
-        for (record, on_disk) in record_store::load(store)? {
+        for (record, on_disk) in record_parts::load(store)? {
             let id = record.id.clone();
             state.set(Content {
                 document: headers.remove(&id),

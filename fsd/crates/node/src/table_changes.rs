@@ -133,7 +133,7 @@ impl Node {
         let in_parts: Vec<_> = {
             let mut state = self.context.state();
             state.is_closing = true;
-            let apps = state.apps.iter().filter(|(_, entry)| entry.on_disk.has_changes());
+            let apps = state.apps.iter().filter(|(_, entry)| entry.on_disk.has_changes);
             apps.map(|(id, _)| id.clone()).collect()
         };
         let store_whole = async |id: AppId| {
