@@ -170,6 +170,14 @@ def test_the_label_follows_the_nodemanager_to_another_port(yarn):
     assert not yarn.rm.labelled
 
 
+@pytest.mark.parametrize("source", ["distributed", "delegated-centralized"])
+def test_where_labels_come_from_elsewhere_a_drain_shrinks_the_node_and_adds_none(yarn, source):
+    properties = {"yarn.node-labels.enabled": "true", "yarn.node-labels.configuration-type": source}
+    drained = yarn.start(properties=properties).cli("drain")
+    assert source in drained.stderr and yarn.rm.size == ZERO
+    assert not [path for path in yarn.rm.paths if "label" in path]
+
+
 def test_a_label_that_no_drain_accounts_for_is_taken_off(yarn):
     yarn.rm.labelled = {yarn.nm.id}
     yarn.start(properties={"yarn.node-labels.enabled": "true"})

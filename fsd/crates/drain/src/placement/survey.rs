@@ -32,6 +32,10 @@ pub(super) enum LabelUse {
 pub(super) enum UnfitLabel {
     #[error("it is not exclusive, so YARN would go on placing containers")]
     Shared,
+    #[error(
+        "yarn.node-labels.configuration-type is {0:.40?}, so the ResourceManager takes labels from elsewhere"
+    )]
+    NotCentralized(String),
     #[error("only the CapacityScheduler obeys labels")]
     OtherScheduler,
     #[error("a queue has preemption on, so YARN could preempt its containers from a node with that label")]
@@ -47,6 +51,11 @@ pub(super) async fn prepare_label(state: &YarnState) -> Result<LabelUse> {
     let name = &state.config.drain_label;
     if name.is_empty() || !has_labels_on(state).await? {
         return Ok(LabelUse::Off);
+    }
+    let source: Option<String> = setting(state, "yarn.node-labels.configuration-type").await?;
+    if let Some(source) = source.filter(|it| ["distributed", "delegated-centralized"].contains(&it.as_str()))
+    {
+        return Ok(LabelUse::Unfit(UnfitLabel::NotCentralized(source)));
     }
     let resource_manager = &state.resource_manager;
     let scheduler = resource_manager.scheduler().await?;
