@@ -1,13 +1,11 @@
 package io.github.yarnsysfs.nodemanager;
 
 import java.io.IOException;
-import java.io.InputStream;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import java.util.Scanner;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -90,10 +88,7 @@ final class Launch {
             "wants_view=" + wantsView(),
             "kill_delay_ms=" + settings.killDelayMs,
             run.stream().map(Launch::quote).collect(Collectors.joining(" ", "run=(", ")\n")));
-    InputStream template = Launch.class.getResourceAsStream("wrapper.sh");
-    try (Scanner whole = new Scanner(template, "UTF-8")) {
-      return whole.useDelimiter("\\A").next().replace(VALUES_GO_HERE, values);
-    }
+    return settings.wrapperTemplate.replace(VALUES_GO_HERE, values);
   }
 
   private List<String> runArguments() {

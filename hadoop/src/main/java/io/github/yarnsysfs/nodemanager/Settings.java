@@ -1,6 +1,7 @@
 package io.github.yarnsysfs.nodemanager;
 
 import java.io.IOException;
+import java.util.Scanner;
 import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -19,6 +20,8 @@ final class Settings {
   final long killDelayMs;
   /** How long a job's other processes may outlive its first, where the NodeManager ends them. */
   final long lingerMs;
+  /** Read at the start, since the jar may be replaced or removed while the NodeManager runs. */
+  final String wrapperTemplate;
 
   Settings(Configuration conf) throws IOException {
     command = new SysfsCommand(conf);
@@ -28,6 +31,9 @@ final class Settings {
             YarnConfiguration.NM_SLEEP_DELAY_BEFORE_SIGKILL_MS,
             YarnConfiguration.DEFAULT_NM_SLEEP_DELAY_BEFORE_SIGKILL_MS);
     lingerMs = Math.max(killDelayMs, 0) + CLEANUP_DELAY_MS;
+    try (Scanner whole = new Scanner(Settings.class.getResourceAsStream("wrapper.sh"), "UTF-8")) {
+      wrapperTemplate = whole.useDelimiter("\\A").next();
+    }
   }
 
   private static long readWait(Configuration conf) throws IOException {
