@@ -86,6 +86,7 @@ class Gate:
     def __init__(self, route, keytab):
         self.route, self.keytab = route, keytab
         self.cookies, self.logins, self.secrets, self.queries = set(), [], [], []
+        self.agents = set()
         gate = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -107,6 +108,7 @@ class Gate:
 
     def answer(self, url, headers):
         reply = {}
+        self.agents.add(headers["User-Agent"])
         if headers["Cookie"] not in self.cookies:
             cleared = {"Set-Cookie": "hadoop.auth=; Path=/; HttpOnly"}
             if not headers["Authorization"]:

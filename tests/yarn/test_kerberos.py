@@ -185,6 +185,65 @@ def test_a_relative_keytab_is_beside_the_site_files(site):
     assert_says(site.doctor(), "kerberos", f"logged in as {YARN}", "", "ok")
 
 
+@pytest.mark.parametrize(
+    "file, text",
+    [
+        (
+            "hadoop-env.sh",
+            'export HADOOP_OPTS="$HADOOP_OPTS -Djava.security.krb5.conf=CONFIG" # the site\'s\r\n',
+        ),
+        (
+            "yarn-env.sh",
+            "#A=-Djava.security.krb5.conf=/etc/hosts\nB=-Djava.security.krb5.conf=${HADOOP_CONF_DIR}/k",
+        ),
+        ("krb5.conf", "include CONFIG\n"),
+    ],
+)
+def test_the_kerberos_configuration_is_the_node_managers(site, start, file, text):
+    del site.env["KRB5_CONFIG"]
+    shutil.copy(site.kdc.config, site.conf / "k")
+    (site.conf / file).write_text(text.replace("CONFIG", str(site.kdc.config)))
+    assert_says(site.doctor(), "kerberos", f"logged in as {YARN}", "", "ok")
+    wait_for_master(start(), 1)
+
+
+def test_clouderas_newest_directory_is_followed_though_it_cannot_be_listed(site, make_daemon):
+    processes = site.dir / "process"
+    processes.mkdir()
+    os.chown(processes, NOBODY, NOBODY)
+    processes.chmod(0o751)
+    # Root without these capabilities is let in, and lists nothing, like the NodeManager's user.
+    blind = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    site.write({"yarn.nodemanager.keytab": "yarn.keytab"})
+
+    def start_role(number):
+        site.kdc.new_key(YARN, site.conf / "yarn.keytab")
+        return shutil.copytree(site.conf, processes / f"{number}-yarn-NODEMANAGER")
+
+    first = start_role(99)
+    shutil.copytree(site.conf, processes / "5000-yarn-RESOURCEMANAGER")
+    daemon = make_daemon(FAST, ["--hadoop-conf", first], env=site.env, prefix=blind)
+    wait_for_master(daemon, 1)
+    second = start_role(1200)
+    shutil.rmtree(first)
+
+    def finds(directory):
+        checks = daemon.api("GET", "/v1/checks").body["checks"]
+        return any(f"from {directory}/yarn.keytab" in check["finding"] for check in checks)
+
+    wait_until(lambda: "has a new directory" in daemon.log() and finds(second))
+    site.expire_cookies()
+    site.run(2)
+    wait_for_master(daemon, 2)
+    site.conf = first
+    assert_says(site.doctor(), "kerberos", f"from {second}/yarn.keytab", "", "ok")
+
+
+def test_single_sign_on_takes_the_daemon_for_no_browser(site, start):
+    wait_for_master(start(), 1)
+    assert site.gates[0].agents and all("curl" in agent for agent in site.gates[0].agents)
+
+
 def test_a_server_that_dns_renames_is_also_asked_for_as_written(site):
     hosts = site.dir / "hosts"
     hosts.write_text("127.0.0.1 box.trial.test rm.trial.test\n")

@@ -18,7 +18,7 @@ use yarn_sysfs_node::NodeLimits;
 use yarn_sysfs_supervisor::Settings;
 use yarn_sysfs_yarn::Yarn;
 
-const PACKAGE_CONFIG: &str = "/etc/yarn-sysfs/config.toml";
+pub const PACKAGE_CONFIG: &str = "/etc/yarn-sysfs/config.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const SERVICE_ENV: &str = "/aux_services/env";
 
@@ -107,6 +107,11 @@ impl Sources {
         Ok(Self { dir, flags, text })
     }
 
+    /// As if the file had this content.
+    pub fn with_text(self, text: String) -> Self {
+        Self { text, ..self }
+    }
+
     pub fn config(&self) -> Result<Config> {
         let file = self.flags.config.clone().unwrap_or_default();
         let mut config =
@@ -142,6 +147,13 @@ impl yarn_sysfs_supervisor::Sources for Sources {
 }
 
 impl Config {
+    /// Call it before any thread is started.
+    pub fn use_node_managers_kerberos(&self) {
+        if let Some(dir) = &self.hadoop_conf {
+            yarn_sysfs_hadoop::kerberos::use_configuration_of(dir);
+        }
+    }
+
     /// Reads the site files. It connects to nothing.
     pub fn open_yarn(&self) -> Result<Yarn> {
         Yarn::new(self.hadoop_conf.as_deref(), &self.yarn)

@@ -86,7 +86,7 @@ impl Daemon {
             containers: containers.clone(),
             tasks: tasks.clone(),
             hadoop: config.hadoop_client(&yarn)?,
-            yarn: yarn_access(&config, &yarn),
+            yarn: yarn_access(&yarn),
         };
         let services = AuxServices::new(services_host, config.aux_services.clone(), extensions.services)?;
         let members = Members::new(
@@ -133,16 +133,24 @@ impl Daemon {
         self.drainer.start(&self.yarn_host, &self.yarn)?;
         let (give_addresses, master_addresses) = mpsc::unbounded_channel();
         self.yarn.start(&self.yarn_host, give_addresses)?;
+        self.yarn.follow_conf_dir(&self.yarn_host, ask_for_reload);
         self.tables.start(master_addresses);
         self.members.start();
         Ok(())
     }
 }
 
-fn yarn_access(config: &Config, yarn: &Yarn) -> Option<YarnAccess> {
+/// The supervisor is this process's parent.
+fn ask_for_reload() {
+    if let Err(error) = nix::sys::signal::kill(nix::unistd::getppid(), nix::sys::signal::SIGHUP) {
+        tracing::warn!(%error, "cannot ask the supervisor to reload");
+    }
+}
+
+fn yarn_access(yarn: &Yarn) -> Option<YarnAccess> {
     let asked = yarn.clone();
     Some(YarnAccess {
-        conf_dir: config.hadoop_conf.clone()?,
+        conf_dir: yarn.state()?.conf_dir.clone(),
         conf: yarn.conf()?.clone(),
         node_manager_url: yarn.node_manager_url()?.clone(),
         partition: Arc::new(move || {

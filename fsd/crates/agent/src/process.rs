@@ -23,6 +23,7 @@ pub fn run(mut context: ChildContext<Sources>, mut extensions: Extensions) -> Re
         .build()?;
     let outcome = runtime.block_on(async {
         let config = context.sources.config()?;
+        config.use_node_managers_kerberos();
         let announcer = Announcer::new(
             context.take(Resource::WritableMount)?,
             config.dirs().tree_socket(),

@@ -13,6 +13,7 @@ pub mod health;
 pub mod kerberos;
 mod machine;
 pub mod node_manager;
+pub mod plugin;
 pub mod replies;
 mod request;
 pub mod resource_manager;

@@ -10,3 +10,6 @@ pub mod tls;
 pub mod token;
 
 pub use error::{HttpError, found};
+
+/// Where daemons listen, unless a site chooses otherwise.
+pub const USUAL_PORT: u16 = 8051;

@@ -12,6 +12,7 @@ mod local;
 mod masters;
 mod node_list;
 mod records;
+mod role;
 mod services;
 mod state;
 mod tracker;

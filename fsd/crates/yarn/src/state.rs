@@ -1,6 +1,6 @@
 //! What the tasks that follow YARN share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
@@ -8,7 +8,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use yarn_sysfs_client::wire::yarn::SourceStatus;
 use yarn_sysfs_client::{Address, ApplicationId};
 use yarn_sysfs_hadoop::client::HadoopClient;
-use yarn_sysfs_hadoop::conf::HadoopConf;
+use yarn_sysfs_hadoop::conf::{HadoopConf, role_dir};
 use yarn_sysfs_hadoop::node_manager::NodeManager;
 use yarn_sysfs_hadoop::resource_manager::ResourceManager;
 
@@ -22,6 +22,8 @@ pub struct YarnState {
     pub node_manager: NodeManager,
     pub client: HadoopClient,
     pub conf: Arc<HadoopConf>,
+    /// Where `conf` was read.
+    pub conf_dir: PathBuf,
     pub config: Config,
     pub services_api: bool,
     pub(crate) users: ContainerUsers,
@@ -37,7 +39,8 @@ pub struct YarnState {
 
 impl YarnState {
     pub fn new(conf_dir: &Path, config: &Config) -> Result<Self> {
-        let conf = HadoopConf::load_dir(conf_dir)?;
+        let conf_dir = role_dir::newest(conf_dir);
+        let conf = HadoopConf::load_dir_with(&conf_dir, None)?;
         let client = HadoopClient::new(&conf, config.client_settings())?;
         Ok(Self {
             tracker: watch::Sender::default(),
@@ -47,6 +50,7 @@ impl YarnState {
             services_api: config.uses_services_api(&conf),
             users: ContainerUsers::new(&conf, config.container_user.as_deref())?,
             conf: Arc::new(conf),
+            conf_dir,
             config: config.clone(),
             master_addresses: OnceLock::new(),
             poll_now: Notify::new(),

@@ -9,13 +9,13 @@ use url::Url;
 use yarn_sysfs_client::Address;
 use yarn_sysfs_client::wire::yarn::{Placement, YarnStatus};
 use yarn_sysfs_hadoop::client::HadoopClient;
-use yarn_sysfs_hadoop::conf::HadoopConf;
+use yarn_sysfs_hadoop::conf::{HadoopConf, role_dir};
 
 use crate::config::Config;
 use crate::feed::Feed;
 use crate::host::Host;
 use crate::state::YarnState;
-use crate::{local, masters, records, services};
+use crate::{local, masters, records, role, services};
 
 /// Does nothing unless the daemon was given Hadoop's configuration. Cheap to clone.
 #[derive(Clone)]
@@ -97,6 +97,19 @@ impl Yarn {
             );
         }
         Ok(())
+    }
+
+    /// Has `reload` called when the NodeManager's site files have moved to another directory.
+    pub fn follow_conf_dir(&self, host: &Host, reload: impl Fn() + Send + 'static) {
+        if let Some(state) = self
+            .state()
+            .filter(|state| role_dir::is_numbered(&state.conf_dir))
+        {
+            host.tasks.spawn(
+                "follow the NodeManager's directory",
+                role::follow(state.clone(), reload),
+            );
+        }
     }
 
     pub fn node_manager_started_at(&self) -> Option<u64> {

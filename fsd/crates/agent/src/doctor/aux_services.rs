@@ -1,6 +1,6 @@
 //! Checks that every configured auxiliary service is run by somebody, and that relays can reach the NodeManager.
 
-use yarn_sysfs_aux::{RelayFinding, check_relays};
+use yarn_sysfs_aux::relay::{RelayFinding, check_relays};
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::aux_services::AuxServicesStatus;
 use yarn_sysfs_client::wire::health::Check;

@@ -10,15 +10,13 @@ use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::health::Check;
 use yarn_sysfs_executor::{POLICY_FILE, installed_launcher};
 use yarn_sysfs_hadoop::conf::HadoopConf;
+use yarn_sysfs_hadoop::plugin::{CLASS_KEY, DIR_KEY, LAUNCHER_KEY, PLUGIN, SINGLE_USER_PLUGIN};
 
 use super::Topic;
-use super::plugin::{CLASS_KEY, PLUGIN, SINGLE_USER_PLUGIN};
 
 const LAUNCHER: Topic = Topic("launcher");
 
-const PATH_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const GROUP_KEY: &str = "yarn.nodemanager.linux-container-executor.group";
-const DIR_KEY: &str = "yarn.nodemanager.sysfs.dir";
 
 /// Gives `None` where the NodeManager has no use for `container-executor`.
 pub(super) fn check(hadoop_conf: Option<&Path>, dirs: &Dirs, in_daemon: bool) -> Option<Check> {
@@ -47,7 +45,7 @@ fn inspect(conf: &HadoopConf, dirs: &Dirs, in_daemon: bool) -> Result<Check, Che
     }
     // Hadoop's default path depends on the NodeManager's environment, which cannot be seen from here.
     let configured = conf
-        .get_trimmed(PATH_KEY)
+        .get_trimmed(LAUNCHER_KEY)
         .map(|path| check_program(path.as_ref(), conf))
         .transpose()?;
     let program = check_policy(configured.as_deref())?;
@@ -55,7 +53,7 @@ fn inspect(conf: &HadoopConf, dirs: &Dirs, in_daemon: bool) -> Result<Check, Che
     check_setup(&program)?;
     let assumed = match configured {
         Some(_) => String::new(),
-        None => format!("; {PATH_KEY} is unset, so the NodeManager may use another"),
+        None => format!("; {LAUNCHER_KEY} is unset, so the NodeManager may use another"),
     };
     Ok(LAUNCHER.ok(format!(
         "{} accepts its set-up, and the policy names it{assumed}",
@@ -103,7 +101,7 @@ fn check_user(conf: &HadoopConf) -> Result<(), Check> {
 /// Returns the program's path with no links.
 fn check_program(path: &Path, conf: &HadoopConf) -> Result<PathBuf, Check> {
     let unreadable = |error: std::io::Error| {
-        let fix = format!("install Hadoop's container-executor there, or correct {PATH_KEY}");
+        let fix = format!("install Hadoop's container-executor there, or correct {LAUNCHER_KEY}");
         LAUNCHER.failed(format!("{}: {error}", path.display()), fix)
     };
     let program = path.canonicalize().map_err(unreadable)?;
@@ -126,7 +124,7 @@ fn check_program(path: &Path, conf: &HadoopConf) -> Result<PathBuf, Check> {
     if filesystem.f_flag.contains(StatVfsMountFlags::NOSUID) {
         return Err(LAUNCHER.failed(
             format!("{name} is on a filesystem that is mounted nosuid"),
-            format!("move it to another, and correct {PATH_KEY}"),
+            format!("move it to another, and correct {LAUNCHER_KEY}"),
         ));
     }
     Ok(program)

@@ -42,6 +42,7 @@ pub fn examine(dir: Option<PathBuf>, mut flags: Flags) -> Result<Vec<Check>> {
         .or_else(|| config::of_package(&Dirs::new(dir.as_deref())));
     let file = flags.config.clone();
     let config = Sources::read(dir.clone(), flags).and_then(|sources| sources.config());
+    config.iter().for_each(Config::use_node_managers_kerberos);
     let dirs = config
         .as_ref()
         .map_or_else(|_| Dirs::new(dir.as_deref()), Config::dirs);

@@ -3,14 +3,12 @@
 use yarn_sysfs_client::wire::health::Check;
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::node_manager::NodeManager;
+use yarn_sysfs_hadoop::plugin::{CLASS_KEY, PLUGIN, SINGLE_USER_PLUGIN, is_plugin};
 
 use super::Topic;
 
 const TOPIC: Topic = Topic("plug-in");
 
-pub(super) const CLASS_KEY: &str = "yarn.nodemanager.container-executor.class";
-pub(super) const PLUGIN: &str = "io.github.yarnsysfs.nodemanager.SysfsLinuxContainerExecutor";
-pub(super) const SINGLE_USER_PLUGIN: &str = "io.github.yarnsysfs.nodemanager.SysfsContainerExecutor";
 /// Nothing but the plug-in reads these.
 const OWN_KEYS: [&str; 2] = [
     "yarn.nodemanager.sysfs.binary",
@@ -18,7 +16,6 @@ const OWN_KEYS: [&str; 2] = [
 ];
 
 pub(super) async fn check(conf: &HadoopConf, node_manager: &NodeManager) -> Check {
-    let is_plugin = |class: &str| [PLUGIN, SINGLE_USER_PLUGIN].contains(&class);
     let configured = conf.get_trimmed(CLASS_KEY).filter(|class| is_plugin(class));
     // A site with none of the plug-in's keys may mean the daemon only to follow YARN.
     let is_wanted = configured.is_some() || OWN_KEYS.iter().any(|key| conf.origin(key).is_some());
@@ -42,7 +39,9 @@ pub(super) async fn check(conf: &HadoopConf, node_manager: &NodeManager) -> Chec
             let finding = format!("the NodeManager runs {running:?}, so no container has /hadoop/yarn/sysfs");
             let has_users = running.ends_with("LinuxContainerExecutor");
             let class = if has_users { PLUGIN } else { SINGLE_USER_PLUGIN };
-            let fix = format!("set {CLASS_KEY} to {class}, and restart the NodeManager");
+            let fix = format!(
+                "run `yarn-sysfs hadoop-setup`, or set {CLASS_KEY} to {class}; then restart the NodeManager"
+            );
             if is_wanted {
                 TOPIC.failed(finding, fix)
             } else {

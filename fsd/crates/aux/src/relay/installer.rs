@@ -13,6 +13,7 @@ use yarn_sysfs_hadoop::node_manager::NodeManager;
 use super::entries::{self, Entry};
 use super::file::{self, When};
 use super::setup::{self, ENABLED_KEY, Setup};
+use super::shuffle::{self, SHUFFLE_CLASS};
 use super::site_services::{NodeManagerState, SiteServices, Situation};
 use crate::context::AuxContext;
 use crate::desired::Desired;
@@ -20,10 +21,13 @@ use crate::hadoop_status::Listed;
 use crate::host::YarnAccess;
 use crate::kinds;
 use crate::manifest::{self, SITE_SERVICES_KEY, Spec};
-use crate::status_hub::StatusHub;
+use crate::status_hub::{Relays, StatusHub};
 
 /// Beyond its polling interval, how long a NodeManager gets to load the file.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a service that has moved here may fail before the NodeManager gets it back. Reducers retry for 30 s.
+const MOVE_TIMEOUT: Duration = Duration::from_secs(20);
+const MOVE_POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Each attempt makes the NodeManager start whatever failed again.
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 
@@ -38,6 +42,9 @@ pub(crate) struct RelayInstaller {
     /// Those of them that the NodeManager could run itself.
     site_specs: Vec<Spec>,
     site_services: SiteServices,
+    /// The metadata of those services, where it is known beforehand.
+    foreseen: Relays,
+    moving_since: Option<Instant>,
     mismatch: Option<Mismatch>,
 }
 
@@ -64,6 +71,8 @@ impl RelayInstaller {
             node_manager: context.node_manager(yarn),
             setup: Setup::new(&yarn.conf, &context.root),
             site_names: yarn.conf.get_list(SITE_SERVICES_KEY),
+            foreseen: Relays::new(),
+            moving_since: None,
             mismatch: None,
             site_specs,
             site_services,
@@ -81,17 +90,35 @@ impl RelayInstaller {
             .subscribe()
             .wait_for(|is_read| *is_read)
             .await;
+        self.foreseen = self.foresee().await;
         let mut changes = self.hub.subscribe();
         loop {
             let before = self.hub.snapshot();
             let is_in_use = self.step().await;
-            let pause = if is_in_use {
+            let pause = if self
+                .moving_since
+                .is_some_and(|since| since.elapsed() < MOVE_TIMEOUT)
+            {
+                MOVE_POLL_INTERVAL
+            } else if is_in_use {
                 self.context.config.poll_interval
             } else {
                 Duration::MAX
             };
             let _ = timeout(pause, changes.wait_for(|now| now.concerns_relays(&before))).await;
         }
+    }
+
+    async fn foresee(&self) -> Relays {
+        let shuffle = self
+            .site_specs
+            .iter()
+            .find(|spec| spec.class() == Some(SHUFFLE_CLASS));
+        let Some((spec, yarn)) = shuffle.zip(self.context.host.yarn.clone()) else {
+            return Relays::new();
+        };
+        let metadata = off_thread(move || shuffle::metadata(&yarn.conf, &yarn.conf_dir)).await;
+        Relays::from_iter(metadata.map(|metadata| (spec.name.clone(), metadata)))
     }
 
     /// Returns whether there is anything to check again later.
@@ -129,15 +156,20 @@ impl RelayInstaller {
     }
 
     fn situation(&self, node_manager: NodeManagerState) -> Situation {
+        let snapshot = self.hub.snapshot();
+        let services = &snapshot.status.services;
+        let is_overdue = self
+            .moving_since
+            .is_some_and(|since| since.elapsed() > MOVE_TIMEOUT);
+        let failing = services
+            .iter()
+            .filter(|service| is_overdue && service.state == AuxServiceState::Failed);
         Situation {
             configured: self.site_specs.clone(),
-            hosted: self
-                .hub
-                .status()
-                .services
-                .into_iter()
-                .map(|service| service.name)
-                .collect(),
+            hosted: services.iter().map(|service| service.name.clone()).collect(),
+            started: snapshot.relays.keys().cloned().collect(),
+            failing: failing.map(|service| service.name.clone()).collect(),
+            foreseen: self.foreseen.clone(),
             wanted_here: self.desired.to_run(),
             is_draining: self.context.host.node.drain().is_some(),
             node_manager,
@@ -146,6 +178,7 @@ impl RelayInstaller {
 
     async fn update_site_services(&mut self, node_manager: NodeManagerState) {
         let next = self.site_services.next(&self.situation(node_manager));
+        self.moving_since = (!next.moving.is_empty()).then(|| self.moving_since.unwrap_or_else(Instant::now));
         if next != self.site_services {
             tracing::info!(services = ?next.names(), "the NodeManager's own auxiliary services have changed");
             self.desired.reserve(next.names());
@@ -156,7 +189,8 @@ impl RelayInstaller {
 
     /// Relays come first, since the NodeManager stops at the first entry that fails.
     fn wanted(&self) -> Vec<Entry> {
-        let relays = self.hub.snapshot().relays;
+        let mut relays = self.site_services.moving.clone();
+        relays.extend(self.hub.snapshot().relays);
         let own = self
             .site_services
             .specs()
@@ -188,7 +222,9 @@ impl RelayInstaller {
         let has_leavers = self
             .site_services
             .has_leavers(&self.situation(NodeManagerState::Unknown));
-        let is_idle = has_leavers && self.node_manager.apps().await?.iter().all(|app| app.has_ended());
+        let is_idle = has_leavers
+            && self.node_manager.apps().await?.iter().all(|app| app.has_ended())
+            && self.node_manager.why_apps_are_hidden().is_none();
         let own = listed.iter().filter(|service| !entries::is_relay(service));
         let running = own.map(|service| service.name.clone()).collect();
         self.update_site_services(NodeManagerState::ManifestOn { running, is_idle })

@@ -8,10 +8,15 @@ mod entries;
 mod file;
 mod installer;
 mod setup;
+mod shuffle;
 mod site_services;
 mod sweep;
+mod switch;
 
 pub use check::{RelayFinding, check_relays};
 pub(crate) use installer::RelayInstaller;
+pub use setup::{ENABLED_KEY, MANIFEST_KEY, RELOAD_KEY};
+pub use shuffle::SHUFFLE_CLASS;
 pub(crate) use site_services::SiteServices;
 pub(crate) use sweep::sweep;
+pub use switch::{check_file_is_complete, check_given_back, relays_file, stock_shuffle};

@@ -16,9 +16,9 @@ use super::file::FILE_NAME;
 use crate::hadoop_status::{self, Listed};
 use crate::storage::Location;
 
-pub(super) const ENABLED_KEY: &str = "yarn.nodemanager.aux-services.manifest.enabled";
-pub(super) const MANIFEST_KEY: &str = "yarn.nodemanager.aux-services.manifest";
-pub(super) const RELOAD_KEY: &str = "yarn.nodemanager.aux-services.manifest.reload-ms";
+pub const ENABLED_KEY: &str = "yarn.nodemanager.aux-services.manifest.enabled";
+pub const MANIFEST_KEY: &str = "yarn.nodemanager.aux-services.manifest";
+pub const RELOAD_KEY: &str = "yarn.nodemanager.aux-services.manifest.reload-ms";
 
 #[derive(Clone)]
 pub(super) struct Setup {

@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use yarn_sysfs_hadoop::client::{ClientSettings, HadoopClient};
 use yarn_sysfs_hadoop::conf::HadoopConf;
 use yarn_sysfs_hadoop::resource_manager::ResourceManager;
+use yarn_sysfs_net::USUAL_PORT;
 use yarn_sysfs_net::http::SiteTrust;
 use yarn_sysfs_net::tls::TlsConfig;
 
 use crate::{Credential, Daemons, Fleet, Selection};
 
 const TOKEN_VARIABLE: &str = "YARN_SYSFS_TOKEN";
-const USUAL_PORT: u16 = 8051;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -72,6 +72,7 @@ impl Args {
         let site_dir = (self.hadoop_conf.or(defaults.hadoop_conf))
             .or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from))
             .context("name the cluster's site files with --hadoop-conf DIR")?;
+        yarn_sysfs_hadoop::kerberos::use_configuration_of(&site_dir);
         let site = HadoopConf::load_dir(&site_dir)?;
         let mut settings = defaults.hadoop_client;
         settings.ca_file = settings.ca_file.or(self.ca_file.clone());

@@ -65,6 +65,8 @@ pub(super) fn fault(summary: &NodeSummary, listed: &[Node], before: &Baseline) -
         .find_map(|service| match (&service.error, service.state) {
             (Some(error), _) => Some(format!("service {}: {error}", service.name)),
             (None, AuxServiceState::Running | AuxServiceState::Draining) => None,
+            // The NodeManager serves it until the node has no applications.
+            (None, AuxServiceState::Starting) if service.kind.is_none() && service.warning.is_some() => None,
             (None, state) => Some(format!("service {} is {state}", service.name)),
         });
     // A site that keeps the NodeManager's manifest off has this error for good.

@@ -11,6 +11,7 @@ mod encoding;
 mod endpoints;
 mod error;
 mod properties;
+pub mod role_dir;
 mod source;
 mod substitute;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::error::{ConfError, Place, SITE_FILES};
+use super::role_dir;
 use super::source::Fetcher;
 use super::substitute::{self, Variables};
 use super::xml::{self, Loaded, trim};
@@ -64,8 +65,15 @@ pub struct HadoopConf {
 impl HadoopConf {
     /// Reads whichever of `core-site.xml`, `yarn-site.xml`, `resource-types.xml` and `hdfs-site.xml` are
     /// in `dir`, in that order. A fault in one of the last two only leaves that file out.
+    /// One of Cloudera Manager's numbered directories stands for the newest.
     pub fn load_dir(dir: &Path) -> Result<Self, ConfError> {
-        std::fs::read_dir(dir).map_err(|cause| ConfError::Read {
+        Self::load_dir_with(&role_dir::newest(dir), None)
+    }
+
+    /// As `dir` would read if `yarn-site.xml` had this content.
+    pub fn load_dir_with(dir: &Path, yarn_site: Option<&[u8]>) -> Result<Self, ConfError> {
+        // Being let in is enough: Cloudera Manager lets few users list it.
+        dir.join(".").metadata().map_err(|cause| ConfError::Read {
             path: dir.into(),
             cause,
         })?;
@@ -76,7 +84,10 @@ impl HadoopConf {
         let (mut conf, mut fetcher) = (Self::with_process_variables(), Fetcher::new());
         let mut load = |name| {
             let path = dir.join(name);
-            xml::load(&read(&path)?, &path, &mut fetcher)
+            match yarn_site.filter(|_| name == "yarn-site.xml") {
+                Some(bytes) => xml::load(bytes, &path, &mut fetcher),
+                None => xml::load(&read(&path)?, &path, &mut fetcher),
+            }
         };
         for name in [
             "core-site.xml",
