@@ -16,6 +16,7 @@ pytest_plugins = [
     "rigs.docker",
     "rigs.fleet",
     "rigs.firewall",
+    "rigs.machines",
     "rigs.replication",
 ]
 

@@ -220,7 +220,7 @@ def _options(**changes):
     return dataclasses.replace(usual, **changes)
 
 
-def _options_of(item):
+def options_of(item):
     """The cluster that a test asks for. A mark on the test wins over one on its module."""
     changes = {}
     for mark in reversed(list(item.iter_markers("cluster"))):
@@ -264,7 +264,7 @@ class Clusters:
         directory = Path(tempfile.mkdtemp(prefix="cluster-", dir="/var/lib"))
         directory.chmod(0o755)
         self._cleanup.callback(shutil.rmtree, directory)
-        self._cleanup.callback(_keep_logs, directory, LOGS / f"{self._started}-{options.hadoop_version}")
+        self._cleanup.callback(keep_logs, directory, LOGS / f"{self._started}-{options.hadoop_version}")
         cluster = TestedCluster.create(directory, options)
         cluster.start()
         self._cleanup.callback(cluster.stop)
@@ -292,13 +292,13 @@ def hadoop_version():
 @pytest.fixture
 def cluster(request, clusters, hadoop_version):
     """Afterwards, the test's applications are killed, drains are ended, and what it stopped is started."""
-    running = clusters.get(_options_of(request.node))
+    running = clusters.get(options_of(request.node))
     names, apps = list(running.processes.running()), running.live_apps()
     yield running
     running.restore(names, apps)
 
 
-def _keep_logs(directory, kept):
+def keep_logs(directory, kept):
     for logs in [*directory.glob("logs"), *directory.glob("node*/userlogs")]:
         shutil.copytree(logs, kept / logs.name, dirs_exist_ok=True)
 
@@ -320,7 +320,7 @@ def pytest_collection_modifyitems(items):
     def place(item):
         if "clusters" not in item.fixturenames:
             return -1
-        if (options := _options_of(item)) not in kinds:
+        if (options := options_of(item)) not in kinds:
             kinds.append(options)
         return kinds.index(options)
 

@@ -53,6 +53,8 @@ enum Command {
     #[command(flatten)]
     Token(token::Command),
     #[command(flatten)]
+    Setup(yarn_sysfs_setup::Command),
+    #[command(flatten)]
     Operator(operator::Command),
 }
 
@@ -74,6 +76,7 @@ pub fn main(mut extensions: Extensions) -> ExitCode {
             yarn_sysfs_fleet::cli::run(command, &|config| cluster_defaults::read(config, &dirs))
         }
         Command::Token(command) => token::run(command),
+        Command::Setup(command) => yarn_sysfs_setup::run(command, dir),
         Command::Operator(command) => operator::run(command, dir, &dirs, Cli::command),
     };
     conclude(outcome)

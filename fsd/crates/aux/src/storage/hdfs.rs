@@ -15,6 +15,8 @@ use super::location::has_port;
 use super::trust::Stat;
 
 const CHUNK_BYTES: usize = 4 << 20;
+const KEY_PROVIDER_KEY: &str = "hadoop.security.key.provider.path";
+const OLD_KEY_PROVIDER_KEY: &str = "dfs.encryption.key.provider.uri";
 const LOGIN_FAILED: &str = "the Kerberos login to HDFS failed";
 
 pub(super) struct Hdfs {
@@ -68,8 +70,15 @@ impl Hdfs {
 fn builder(authority: &str, conf: &HadoopConf) -> ClientBuilder {
     let mut settings: Vec<(String, String)> = conf
         .keys()
+        .filter(|key| *key != KEY_PROVIDER_KEY)
         .filter_map(|key| Some((key.to_owned(), conf.get_trimmed(key)?)))
         .collect();
+    // With a provider that is no KMS, the crate would refuse even files that are not encrypted.
+    let kms = [KEY_PROVIDER_KEY, OLD_KEY_PROVIDER_KEY]
+        .into_iter()
+        .find_map(|key| conf.get_trimmed(key))
+        .filter(|uri| uri.starts_with("kms://"));
+    settings.extend(kms.map(|uri| (KEY_PROVIDER_KEY.into(), uri)));
     // The next poll is the retry. A random order gets that one past a NameNode that hangs.
     settings.push(("dfs.client.failover.max.attempts".into(), "4".into()));
     settings.push(("dfs.client.failover.sleep.base.millis".into(), "100".into()));
@@ -144,6 +153,15 @@ fn explain(error: HdfsError) -> anyhow::Error {
     match error {
         HdfsError::FileNotFound(path) => anyhow!("{path} is missing"),
         HdfsError::GSSAPIError(_, _, message) => anyhow!(first_line(&message)),
-        other => anyhow!(first_line(&other.to_string())),
+        other => anyhow!(without_query(&first_line(&other.to_string()))),
     }
+}
+
+/// A failed request to the KMS is quoted with its delegation token.
+fn without_query(message: &str) -> String {
+    let Some((before, query)) = message.split_once("delegation=") else {
+        return message.into();
+    };
+    let end = query.find([')', ' ']).unwrap_or(query.len());
+    format!("{}{}", before.trim_end_matches(['?', '&']), &query[end..])
 }
