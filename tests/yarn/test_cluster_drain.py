@@ -6,6 +6,7 @@ import pytest
 
 from rigs.draining import FULL, PREEMPTED, SMALLEST_CONTAINER, Job, let_yarn_act
 from rigs.example_app import Example
+from rigs.script_jobs import NO_VIEW
 from rigs.scripted_master import ScriptedMaster
 
 
@@ -116,7 +117,7 @@ def test_a_drain_outlasts_a_restart_of_the_nodemanager(cluster):
 
 
 @pytest.mark.long
-def test_an_empty_drained_nodemanager_outlives_failovers_and_starts_nothing(cluster):
+def test_an_empty_drained_nodemanager_outlives_failovers_and_starts_no_worker(cluster):
     node, other = cluster.nodes
     pid = cluster.processes.get(node.node_manager).pid
 
@@ -134,10 +135,13 @@ def test_an_empty_drained_nodemanager_outlives_failovers_and_starts_nothing(clus
     try:
         cluster.fail_over_rm()
         assert cluster.capacity(node)[0] > 0
-        app, container = cluster.submit_script("echo ran", memory=SMALLEST_CONTAINER[0])
+        cluster.until(lambda: cluster.capacity(other) == (0, 0))
+        master = ScriptedMaster(cluster, 128, env=NO_VIEW)
+        worker = master.wait_for_grant()
+        master.tell("start")
         log = cluster.processes.log(node.node_manager)
-        cluster.until(lambda: f"Sending back {container}" in log.read_text())
-        assert cluster.app(app)["finalStatus"] == "UNDEFINED" and not cluster.output(container)
+        cluster.until(lambda: f"Sending back {worker}" in log.read_text())
+        assert cluster.pid_of(master.container) and not cluster.pid_of(worker)
     finally:
         cluster.start_process(node.daemon)
 
@@ -145,4 +149,3 @@ def test_an_empty_drained_nodemanager_outlives_failovers_and_starts_nothing(clus
         cluster.cli(each, "undrain")
         assert cluster.capacity(each) == FULL
     assert (cluster.processes.get(node.node_manager).pid, own_size()) == (pid, FULL[0])
-    assert cluster.wait_for_end(app)

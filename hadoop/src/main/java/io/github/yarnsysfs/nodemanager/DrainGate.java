@@ -8,6 +8,7 @@ import java.util.function.Predicate;
 import org.apache.hadoop.yarn.api.records.ContainerExitStatus;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.server.nodemanager.ContainerStateTransitionListener;
+import org.apache.hadoop.yarn.server.api.ContainerType;
 import org.apache.hadoop.yarn.server.nodemanager.Context;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.ContainerManager;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.container.Container;
@@ -66,7 +67,7 @@ final class DrainGate implements ContainerStateTransitionListener {
   @Override
   public void preTransition(ContainerImpl container, ContainerState before, ContainerEvent event) {
     boolean isNew = event.getType() == ContainerEventType.INIT_CONTAINER && !container.isRecovering();
-    if (isDraining && isNew && (Launch.isOpportunistic(container) || nodeBytes() == 0)) {
+    if (isDraining && isNew && (Launch.isOpportunistic(container) || isWorkerOnClosedNode(container))) {
       sendBack(container);
     }
   }
@@ -90,6 +91,12 @@ final class DrainGate implements ContainerStateTransitionListener {
   /** A NodeManager that has restarted while the daemon is away knows of a drain only by this. */
   private boolean isLargerThanNode(Container container) {
     return container.getResource().getMemorySize() > nodeBytes() >> 20;
+  }
+
+  /** An application that allows one attempt fails if its master is sent back, so a master starts. */
+  private boolean isWorkerOnClosedNode(Container container) {
+    ContainerType type = container.getContainerTokenIdentifier().getContainerType();
+    return type != ContainerType.APPLICATION_MASTER && nodeBytes() == 0;
   }
 
   private long nodeBytes() {

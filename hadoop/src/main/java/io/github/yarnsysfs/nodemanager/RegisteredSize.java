@@ -14,7 +14,7 @@ import org.slf4j.LoggerFactory;
  *
  * <p>A NodeManager registers again with the size that it last heard. If a drain has made that zero, the new
  * ResourceManager shuts it down, and running jobs lose their map output. So this puts the size before that back.
- * The node's own limit stays zero, by which {@link DrainGate} keeps it closed until the daemon has shrunk it again.
+ * The node's own limit stays zero, by which {@link DrainGate} sends workers back until the daemon has shrunk it again.
  */
 final class RegisteredSize implements Runnable {
   private static final Logger LOG = LoggerFactory.getLogger(RegisteredSize.class);
