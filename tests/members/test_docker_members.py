@@ -144,8 +144,10 @@ def test_a_replicas_index_follows_its_number(engine, daemon, scratch):
     for name in reversed(names):
         engine.docker("start", name)
     assert_numbered(3)
-    compose("up", "--detach", "--scale", "db=2", "--force-recreate")
-    assert_numbered(2)
+    # In one step, Compose 2.26 would keep the two highest numbers.
+    for flags in [], ["--force-recreate"]:
+        compose("up", "--detach", "--scale", "db=2", *flags)
+        assert_numbered(2)
 
 
 def test_a_kept_member_stays_listed_and_a_port_is_picked(engine, daemon):
