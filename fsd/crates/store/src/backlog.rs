@@ -1,6 +1,6 @@
 //! Orders the writes to each file, and keeps those that must wait for the disk.
 //!
-//! A thread of its own works through the backlog, and ends when that is empty.
+//! A thread of its own works through the backlog, and ends when that has been empty for a while.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,8 @@ use crate::spare::Spare;
 /// After this long, a write that can be refused is.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+/// Changes come in runs, and starting a thread for each would delay it.
+const WRITER_KEEP_ALIVE: Duration = Duration::from_secs(1);
 const SPARE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Backlog {
@@ -310,6 +312,11 @@ impl Backlog {
     fn wait_until_due(self: &Arc<Self>) -> Option<Vec<PathBuf>> {
         let mut state = lock(&self.state);
         loop {
+            state = self
+                .added
+                .wait_timeout_while(state, WRITER_KEEP_ALIVE, |state| state.entries.is_empty())
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
             let next = state.entries.values().map(|entry| entry.due).min();
             let Some(next) = next.filter(|_| Arc::strong_count(self) > 1) else {
                 state.has_writer = false;
