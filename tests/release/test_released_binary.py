@@ -132,9 +132,11 @@ def test_a_table_that_is_stored_in_parts_outlasts_a_crash_and_a_return_to_the_re
     daemon.cli("app", "add", "shop")
     join(range(135))
     assert (daemon.dir / "state" / "table-changes" / "shop.json").exists()
+    daemon.cli("address", "set", "shop", "am", "master.example:8030")
     daemon.kill_all()
     daemon.start()
     assert indexes() == list(range(135))
+    assert (daemon.view("shop") / "addresses/am").read_text() == "master.example:8030\n"
     join(range(135, 140))
     for count, binary in [(141, released), (142, BIN)]:
         move_to(daemon, binary)

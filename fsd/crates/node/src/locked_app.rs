@@ -164,7 +164,7 @@ impl LockedApp {
     pub fn replace_addresses(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        let written = record_store::draft(&self.context, &record)?;
+        let written = record_store::draft_table(&self.context, &record)?;
         self.show_and_sync(
             reservation,
             written,

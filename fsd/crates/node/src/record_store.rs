@@ -25,29 +25,21 @@ pub fn draft(context: &Context, record: &AppRecord) -> Result<Written, StoreErro
     context.store.draft(APP_RECORDS, key, &whole)
 }
 
+/// As [`draft`], for a record of which only the table has changed.
+pub fn draft_table(context: &Context, record: &AppRecord) -> Result<Written, StoreError> {
+    match changes_to_store(context, record) {
+        Some(changes) => context.store.draft(CHANGE_RECORDS, record.id.as_str(), &changes),
+        None => draft(context, record),
+    }
+}
+
 /// Stores a record of which only the table and its replication have changed, when the disk allows.
 pub fn put_table(context: &Context, record: &AppRecord) -> PendingWrite {
     let (store, key, table) = (&context.store, record.id.as_str(), &record.table);
-    let is_large = table.rows().len() >= LARGE_TABLE_ROWS && !context.state().is_closing;
-    let base = context.with_entry(&record.id, |entry| entry.on_disk.base.clone());
-    if is_large && let Ok(Some((base, base_table))) = base {
-        let edits = table.edits_since(&base_table);
-        // With this bound, the two kinds of write cost the same over time, and their sum is least.
-        let is_cheaper = edits.len().pow(2) <= 2 * table.rows().len();
-        if is_cheaper && table.here() == base_table.here() && has_base(store, key) {
-            let changes = Changes {
-                base,
-                edits,
-                replica: record.replica_state(),
-                stale_since: record.stale_since,
-            };
-            context
-                .with_entry(&record.id, |entry| entry.on_disk.has_changes = true)
-                .ok();
-            return store.put(CHANGE_RECORDS, key, &changes, Durability::Eventual);
-        }
+    if let Some(changes) = changes_to_store(context, record) {
+        return store.put(CHANGE_RECORDS, key, &changes, Durability::Eventual);
     }
-    let base = is_large.then(|| Base {
+    let base = is_stored_in_parts(context, record).then(|| Base {
         revision: now_ns(),
         table_crc32: table.checksum(),
     });
@@ -56,6 +48,38 @@ pub fn put_table(context: &Context, record: &AppRecord) -> PendingWrite {
         .with_entry(&record.id, |entry| entry.on_disk.base = with_table)
         .ok();
     store.put(APP_RECORDS, key, &whole(record, base), Durability::Eventual)
+}
+
+pub fn is_unsaved(store: &Store, id: &AppId) -> bool {
+    [APP_RECORDS, CHANGE_RECORDS]
+        .iter()
+        .any(|kind| store.is_unsaved(kind, id.as_str()))
+}
+
+fn is_stored_in_parts(context: &Context, record: &AppRecord) -> bool {
+    record.table.rows().len() >= LARGE_TABLE_ROWS && !context.state().is_closing
+}
+
+/// `None` if the whole record has to be written.
+fn changes_to_store(context: &Context, record: &AppRecord) -> Option<Changes> {
+    let (id, table) = (&record.id, &record.table);
+    let base = context.with_entry(id, |entry| entry.on_disk.base.clone()).ok()?;
+    let (base, base_table) = base.filter(|_| is_stored_in_parts(context, record))?;
+    let edits = table.edits_since(&base_table);
+    // With this bound, the two kinds of write cost the same over time, and their sum is least.
+    let is_cheaper = edits.len().pow(2) <= 2 * table.rows().len();
+    if !is_cheaper || table.here() != base_table.here() || !has_base(&context.store, id.as_str()) {
+        return None;
+    }
+    context
+        .with_entry(id, |entry| entry.on_disk.has_changes = true)
+        .ok()?;
+    Some(Changes {
+        base,
+        edits,
+        replica: record.replica_state(),
+        stale_since: record.stale_since,
+    })
 }
 
 /// Changes must not replace those of the last whole record before the next one is on the disk.

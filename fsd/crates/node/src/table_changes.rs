@@ -14,7 +14,7 @@ use crate::error::NodeError;
 use crate::locked_app::LockedApp;
 use crate::membership::{self, Derivation};
 use crate::node::Node;
-use crate::record::{APP_RECORDS, AppRecord, ReplicaState};
+use crate::record::{AppRecord, ReplicaState};
 use crate::record_store;
 use crate::state::Content;
 use crate::table::{Change, Listed, Outcome, Rules, Table};
@@ -202,7 +202,7 @@ impl LockedApp {
         let (outcome, edits) = before.table.decide(before.table.here(), change, &rules)?;
         let is_set = matches!(change, Change::SetAddress(_) | Change::MasterAddress(_));
         // An address may be there although its sync has failed.
-        let is_unsaved = is_set && self.context.store.is_unsaved(APP_RECORDS, self.id.as_str());
+        let is_unsaved = is_set && record_store::is_unsaved(&self.context.store, &self.id);
         if edits.is_empty() && !is_unsaved {
             return self.sync_view().map(|()| (outcome, None));
         }
