@@ -19,7 +19,7 @@ use crate::status_hub::StatusHub;
 const KIND: &str = "aux-manifest";
 const KEY: &str = "current";
 const RESERVED: &str = "the NodeManager still runs this service itself; it moves here when the NodeManager's \
-    manifest is on, and the node is draining and has no applications";
+    manifest is on and the node has no applications (for all but MapReduce's shuffle, only during a drain)";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
