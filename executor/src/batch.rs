@@ -129,6 +129,8 @@ impl Done {
             }
             Op::Terminate { process, cgroup } => cgroup::terminate(cgroup, process)?,
             Op::MountFuse { target } => self.descriptors.extend(fuse::mount(target, authority)?),
+            Op::MakeFuse => self.descriptors.extend(fuse::make(authority)?),
+            Op::OpenFuse => self.descriptors.push(fuse::open_device()?),
             Op::UnmountFuse { target } => fuse::unmount(target)?,
             Op::RenewView { process, view } => renew::renew(process, view)?,
             Op::Launch(_) | Op::StartLauncher(_) | Op::WithView(_) => {

@@ -25,9 +25,7 @@ pub fn mount(target: &Path, authority: &Authority) -> Result<[OwnedFd; 2], StepE
     if authority.is_borrowed() && cached_status(&target, "".as_ref())?.stx_uid != authority.uid.as_raw() {
         return Err(StepError::ForeignDirectory);
     }
-    let device = File::options().read(true).write(true).open("/dev/fuse");
-    let device = OwnedFd::from(device.map_err(StepError::OpenFuseDevice)?);
-    let filesystem = mounts::explained(create(&device, authority))?;
+    let [device, filesystem] = make(authority)?;
     // Only an attached mount can be cloned or changed, and nobody may see this one while it is writable.
     let (writable, read_only) = on_own_thread(|| {
         enter_mount_namespace()?;
@@ -40,7 +38,18 @@ pub fn mount(target: &Path, authority: &Authority) -> Result<[OwnedFd; 2], StepE
     Ok([device, writable])
 }
 
-/// A writable mount of the connection of `device`, attached nowhere.
+/// Returns the device, and a writable mount that is attached nowhere.
+pub fn make(authority: &Authority) -> Result<[OwnedFd; 2], StepError> {
+    let device = open_device()?;
+    let filesystem = mounts::explained(create(&device, authority))?;
+    Ok([device, filesystem])
+}
+
+pub fn open_device() -> Result<OwnedFd, StepError> {
+    let device = File::options().read(true).write(true).open("/dev/fuse");
+    Ok(device.map_err(StepError::OpenFuseDevice)?.into())
+}
+
 fn create(device: &OwnedFd, authority: &Authority) -> rustix::io::Result<OwnedFd> {
     let context = fsopen("fuse", FsOpenFlags::FSOPEN_CLOEXEC)?;
     let options = [

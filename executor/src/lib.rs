@@ -43,4 +43,4 @@ pub use renew::is_view_dead;
 pub use sys::shed_inheritance;
 pub use users::find_user;
 pub use view::{mount_self, open_part, rehearse_view};
-pub use yarn_sysfs_process::Process;
+pub use yarn_sysfs_process::{Process, ProcessHandle};

@@ -59,6 +59,10 @@ pub enum Op {
     Terminate { process: Process, cgroup: PathBuf },
     /// Mounts a FUSE filesystem for the caller. Yields the device and a detached writable clone.
     MountFuse { target: PathBuf },
+    /// Like `MountFuse`, but the filesystem is attached nowhere, so nobody else can reach it.
+    MakeFuse,
+    /// Yields `/dev/fuse`, newly opened. The caller cannot mount with it, but can join it to its connection.
+    OpenFuse,
     /// Detaches what `MountFuse` mounted on `target`.
     UnmountFuse { target: PathBuf },
     /// Mounts `view` over a process's `/hadoop/yarn/sysfs`, if that is the same view from an earlier daemon.
@@ -190,6 +194,8 @@ impl fmt::Display for Op {
                 write!(f, "terminate process {} of {cgroup:?}", process.pid)
             }
             Self::MountFuse { target } => write!(f, "mount FUSE on {target:?}"),
+            Self::MakeFuse => write!(f, "make a FUSE filesystem that is attached nowhere"),
+            Self::OpenFuse => write!(f, "open /dev/fuse"),
             Self::UnmountFuse { target } => write!(f, "unmount {target:?}"),
             Self::RenewView { process, view } => write!(f, "show {view:?} to process {} again", process.pid),
             Self::Launch(launch) => {

@@ -77,15 +77,14 @@ pub fn shed_inheritance() -> io::Result<Option<UnixStream>> {
     // SAFETY: `fcntl` takes no pointer here, and fails on a descriptor that is not open.
     let is_inherited = unsafe { libc::fcntl(CHANNEL, libc::F_GETFD) } == 0;
     // Nothing is closed, since other code in this process may own a descriptor.
-    // SAFETY: the call takes no pointer, and only sets a flag.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_close_range,
-            CHANNEL,
-            u32::MAX,
-            libc::CLOSE_RANGE_CLOEXEC,
-        )
-    })?;
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let name = entry?.file_name();
+        let number: RawFd = name.to_string_lossy().parse().map_err(io::Error::other)?;
+        if number >= CHANNEL {
+            // SAFETY: the call takes no pointer, and only sets a flag.
+            check(unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) })?;
+        }
+    }
     if !is_inherited {
         return Ok(None);
     }

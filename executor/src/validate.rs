@@ -146,6 +146,8 @@ impl<'a> Rules<'a> {
                 require(last, MUST_BE_LAST)?;
                 self.path(target, "roots", |policy| &policy.roots)
             }
+            // An answer has room for the descriptors of one operation.
+            Op::MakeFuse | Op::OpenFuse => require(last, MUST_BE_LAST),
             Op::RenewView { process, view } => {
                 require(last, MUST_BE_LAST)?;
                 // These may have root's uid, and their view was the caller's to fill in the first place.

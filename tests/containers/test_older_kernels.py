@@ -1,26 +1,33 @@
-"""The daemon, `run` and the executor without the system calls that RHEL 8 lacks."""
+"""Without the system calls that RHEL 8 lacks. test_old_kernel.py boots a real kernel."""
 
 import sys
 
 import pytest
 
-from rigs import run, setuid, wait_until
+from rigs import ROOT, run, seccomp, setuid, wait_until
 from rigs.containers import VIEW, require_v1, show
 from rigs.members import wait_for_states
 
-# Becomes its arguments, with ENOSYS for pidfd_open, clone3 and mount_setattr.
-WITHOUT_THEM = """
-import ctypes, os, struct, sys
-LOAD, IF_EQUAL, RETURN = 0x20, 0x15, 0x06
-rules = [(LOAD, 0, 0, 0)]
-for number in (434, 435, 442):
-    rules += [(IF_EQUAL, 0, 1, number), (RETURN, 0, 0, 0x50000 + 38)]
-rules += [(RETURN, 0, 0, 0x7FFF0000)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
-os.execvp(sys.argv[1], sys.argv[1:])
-"""
-OLD = [sys.executable, "-c", WITHOUT_THEM]
+# Linux 5.10 has close_range, but not all of its flags.
+OLD = seccomp.without("pidfd_open", "clone3", "mount_setattr", "close_range")
+# Each mounts a view, or waits for a process, in a way of its own.
+PART_OF_THE_SUITE = [
+    "containers/test_docker.py::test_a_container_follows_its_application_and_is_tracked_until_it_exits",
+    "containers/test_executor.py::test_a_launch_inherits_no_variable_or_descriptor_and_logs_no_secret",
+    "containers/test_executor.py::test_only_permitted_users_processes_are_signalled_or_moved",
+    "containers/test_run.py::test_killing_run_takes_its_private_daemon_and_container_away",
+    "members/test_docker_members.py::test_a_busybox_container_is_a_member_and_has_the_commands",
+    "ops/test_doctor.py::test_a_sound_node_has_no_failure",
+    "tree/test_publish.py::test_nobody_can_write_through_the_mount",
+    "tree/test_survival.py::test_without_resend_a_kill_aborts_a_request_and_never_hangs_one",
+]
+
+
+@pytest.mark.docker
+def test_a_part_of_the_suite():
+    tests = [f"tests/{test}" for test in PART_OF_THE_SUITE]
+    done = run(*OLD, ROOT / "tests/pytest", "-p", "no:cacheprovider", *tests, timeout=280)
+    assert f" {len(tests)} passed in " in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("user", ["root", "ys-daemon"])

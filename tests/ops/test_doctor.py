@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from rigs import BIN, NOBODY, as_user, run, setuid
+from rigs import BIN, NOBODY, as_user, run, seccomp, setuid
 from rigs.operating import findings, silent_yarn
 
 
@@ -40,7 +40,6 @@ def test_a_sound_node_has_no_failure(daemon):
     [
         (after("mount -t tmpfs none /dev"), "fuse", "there is no /dev/fuse", "modprobe fuse"),
         (after("mount --bind /dev/null /dev/fuse"), "fuse", "not the FUSE device", "mknod"),
-        (["setarch", "--uname-2.6"], "kernel", "too old", "5.12"),
         (["setpriv", "--bounding-set=-sys_admin"], "executor", "CAP_SYS_ADMIN", "--cap-add"),
         (
             after('mount --make-rshared /; unshare -m --propagation=slave "$@"; exit'),
@@ -56,6 +55,30 @@ def test_a_fault_of_the_host(scratch, prefix, name, finding, fix):
     assert faults(found) == {name}
 
 
+def test_the_kernels_version_number_decides_nothing(scratch):
+    found = findings(["setarch", "--uname-2.6", BIN, "doctor", "--dir", scratch / "none"])
+    assert [(it["verdict"], it["finding"][:9]) for it in found["kernel"]] == [("ok", "Linux 2.6")]
+
+
+@pytest.mark.parametrize(
+    "prefix, finding, fix",
+    [
+        (seccomp.without("openat2"), "openat2 is missing", "seccomp"),
+        # RHEL 8.3 answers from its cache, and does not ask the server.
+        (
+            "strace -f -o /dev/null -P exclusive-create -e inject=openat:error=EEXIST".split(),
+            "on an exclusive create",
+            "RHEL 8.10",
+        ),
+    ],
+)
+def test_a_kernel_that_lacks_a_feature_is_named_and_no_daemon_starts(scratch, prefix, finding, fix):
+    assert_names(findings([*prefix, BIN, "doctor", "--dir", scratch / "d"]), "kernel", finding, fix)
+    refused = run(*prefix, BIN, "daemon", "--dir", scratch / "d", check=False)
+    assert refused.returncode == 1 and finding in refused.stderr and fix in refused.stderr
+    assert str(scratch) not in run("cat", "/proc/mounts").stdout and not list(scratch.glob("d/*.sock"))
+
+
 def test_what_only_limits_a_feature_is_a_warning(scratch):
     found = findings(after("umount -l /sys/fs/cgroup", BIN, "doctor", "--dir", scratch / "none"))
     assert_names(found, "cgroups", "cpu, memory, pids, io", "mount the controller", "warning")
@@ -68,6 +91,7 @@ def test_an_ordinary_user_with_no_way_to_fuse(scratch, public_bin):
     closed = "mount -t tmpfs none /dev; mknod -m 600 /dev/fuse c 10 229"
     found = findings(after(closed, *as_user(NOBODY, public_bin, "doctor", "--dir", scratch / "none")))
     assert_names(found, "fuse", "Permission denied", "chmod 666")
+    assert found["kernel"][0]["verdict"] == "skipped"
     assert_names(found, "executor", "none is installed", "install the package", "warning")
     assert_names(found, "cgroups", "cannot write to", "delegated cgroup", "warning")
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail};
 use yarn_sysfs_base::atomic_file;
 use yarn_sysfs_containers::resources::sample_usage;
+use yarn_sysfs_executor::privileged::Privileged;
 use yarn_sysfs_supervisor::{ChildContext, Command, Resource};
 use yarn_sysfs_tree::{Descriptors, Options, PinLimits, Server};
 
@@ -27,6 +28,7 @@ pub fn server(mut context: ChildContext<Sources>) -> Result<()> {
         limits,
         resend: config.fuse.resend,
         sample: |recipe| Ok(sample_usage(recipe)),
+        privileged: Privileged::find(config.resources.executor.as_deref()),
     };
 
     // Commands are read from the start, since replaying a large journal takes a while.

@@ -2,16 +2,16 @@
 //!
 //! The setuid executor links this crate, so it stays small.
 
+mod pidfd;
+
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, test_kill_process};
+pub use pidfd::ProcessHandle;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, pidfd_send_signal, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 /// A pid, and when that process started in clock ticks since boot.
@@ -28,22 +28,6 @@ impl Process {
         Ok(started.map(|started| Self { pid, started }))
     }
 
-    /// A pidfd, which becomes readable when the process ends, or `None` if the process has gone.
-    ///
-    /// Any other failure, such as a lack of descriptors, is an error. RHEL 8 gives [`io::ErrorKind::Unsupported`].
-    pub fn open(&self) -> io::Result<Option<OwnedFd>> {
-        let Some(pid) = self.raw_pid() else {
-            return Ok(None);
-        };
-        let pidfd = pidfd_open(pid, PidfdFlags::empty());
-        // Asked after opening: if it is there now, the descriptor is of the same process.
-        if self.is_there()? {
-            Ok(Some(pidfd?))
-        } else {
-            Ok(None)
-        }
-    }
-
     /// True also for one that its parent has not yet reaped.
     pub fn has_ended(&self) -> io::Result<bool> {
         let stat = unless_gone(Stat::of(self.pid))?;
@@ -53,24 +37,6 @@ impl Process {
                 Ok(matches!(stat.text(3)?, "Z" | "X") && stat.number(20)? <= 1)
             }
             _ => Ok(!self.is_there()?),
-        }
-    }
-
-    /// Waits for its end, for at most `timeout`.
-    pub fn ends_within(&self, timeout: Duration) -> io::Result<bool> {
-        match self.open() {
-            Ok(None) => Ok(true),
-            Ok(Some(pidfd)) => {
-                let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
-                let ready =
-                    retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&timeout)))?;
-                Ok(ready > 0)
-            }
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                std::thread::sleep(timeout);
-                self.has_ended()
-            }
-            Err(error) => Err(error),
         }
     }
 
@@ -224,16 +190,18 @@ impl Stat {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
     fn a_process_has_ended_before_and_after_it_is_reaped() {
         let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
         let process = Process::look_up(child.id()).unwrap().unwrap();
-        let pidfd = process.open().unwrap().unwrap();
+        let handle = process.handle().unwrap().unwrap();
         assert!(!process.has_ended().unwrap());
         child.kill().unwrap();
-        poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None).unwrap();
+        assert!(handle.ends_within(Duration::from_secs(60)).unwrap());
         assert!(process.has_ended().unwrap());
         child.wait().unwrap();
         assert!(process.has_ended().unwrap());

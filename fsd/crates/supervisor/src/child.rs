@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use yarn_sysfs_client::wire::ProcessInfo;
+use yarn_sysfs_executor::ProcessHandle;
 
 use crate::channel::{Command, ControlChannel, Report};
-use crate::child_handle::ChildHandle;
 use crate::persistent_fds::PersistentFds;
 use crate::poll::{RETRY_DELAY, is_readable};
 use crate::role::Role;
@@ -44,7 +44,7 @@ pub struct Child {
     pub role: Role,
     pub pid: u32,
     pub channel: ControlChannel,
-    handle: ChildHandle,
+    handle: ProcessHandle,
     started_at: Instant,
     /// When it last said that its start is making progress.
     pub progressed_at: Instant,
@@ -94,7 +94,7 @@ impl Child {
             role,
             pid,
             channel,
-            handle: ChildHandle::open(pid)?,
+            handle: ProcessHandle::of_child(pid)?,
             started_at: Instant::now(),
             progressed_at: Instant::now(),
             ready_at: None,
@@ -131,7 +131,15 @@ impl Child {
                 }
             }
         }
-        !self.handle.ends_within(Duration::ZERO)
+        !self.ends_within(Duration::ZERO)
+    }
+
+    /// The supervisor's own shortage says nothing about the child.
+    fn ends_within(&self, timeout: Duration) -> bool {
+        match self.handle.descriptor() {
+            Some(descriptor) => is_readable(&[descriptor], timeout),
+            None => self.handle.ends_within(timeout).unwrap_or(false),
+        }
     }
 
     pub fn ping(&mut self, processes: Vec<ProcessInfo>) {
@@ -171,9 +179,9 @@ impl Child {
     /// Kills it if need be, and collects its status.
     pub fn finish(mut self) -> Exit {
         // One that has closed its channel is on its way out, and its own status is worth a moment.
-        if self.read_reports() || !self.handle.ends_within(Duration::from_millis(100)) {
-            self.handle.kill();
-            self.handle.ends_within(REAP_TIMEOUT);
+        if self.read_reports() || !self.ends_within(Duration::from_millis(100)) {
+            self.handle.kill().ok();
+            self.ends_within(REAP_TIMEOUT);
         }
         // There is no status while it is stuck in the kernel. It then counts as killed.
         let status = self.handle.collect();

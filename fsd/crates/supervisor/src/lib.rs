@@ -4,11 +4,11 @@
 
 mod channel;
 mod child;
-mod child_handle;
 mod context;
 mod inside_socket;
 mod lock;
 mod mount;
+mod parcel;
 mod persistent_fds;
 mod poll;
 mod progress;

@@ -10,11 +10,13 @@ use rustix::io::Errno;
 use yarn_sysfs_executor::Op;
 use yarn_sysfs_executor::mount_table;
 use yarn_sysfs_executor::privileged::{Privileged, without_links};
+use yarn_sysfs_tree::probe;
 
 use crate::settings::Settings;
 
 pub fn attach(config: &Settings) -> Result<FuseMount> {
     let target = config.dirs.mount();
+    probe::system_calls()?;
     detach(config)?;
     std::fs::create_dir_all(&target).with_context(|| format!("cannot create {}", target.display()))?;
     if mount_table::holding(&target)?.is_some_and(|mount| mount.is_slave) {
@@ -25,12 +27,18 @@ pub fn attach(config: &Settings) -> Result<FuseMount> {
         );
     }
     let mount = mount_fuse(config, &target)?;
-    if let Err(error) = yarn_sysfs_tree::initialize(&mount.device) {
+    if let Err(error) = prepare(config, &mount) {
         detach(config)?;
-        return Err(error).context("the FUSE handshake failed");
+        return Err(error);
     }
     warn_of_request_timeout();
     Ok(mount)
+}
+
+fn prepare(config: &Settings, mount: &FuseMount) -> Result<()> {
+    yarn_sysfs_tree::initialize(&mount.device).context("the FUSE handshake failed")?;
+    probe::fuse(&Privileged::find(config.executor.as_deref()))?;
+    Ok(())
 }
 
 pub fn detach(config: &Settings) -> Result<()> {

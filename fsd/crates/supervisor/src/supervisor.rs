@@ -166,8 +166,7 @@ impl<S: Sources> Supervisor<S> {
         self.stop_children(&Command::Close);
         lease::wait_for_expiry();
         if self.uses_fd_store {
-            systemd::forget(Resource::Device.name())?;
-            systemd::forget(Resource::WritableMount.name())?;
+            systemd::forget_mount()?;
         }
         self.fds.mount(&self.config)?;
         if self.uses_fd_store {

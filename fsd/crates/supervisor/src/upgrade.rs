@@ -281,6 +281,8 @@ pub fn take_over<S: Sources>(stop_signals: SignalFd) -> Result<Supervisor<S>> {
         };
         ControlChannel::from(requester).send(&Answer::Ok(upgraded)).ok();
     }
+    // An earlier release passes on what it found in the store and does not know.
+    descriptors.remove(systemd::PARCEL);
     let fds = PersistentFds { by_name: descriptors };
     if uses_fd_store
         && let Err(error) = systemd::forget(Resource::TcpSocket.name()).and_then(|()| systemd::store(&fds))

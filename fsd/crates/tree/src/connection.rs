@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use fuser::{Filesystem, KernelConfig, Request, Session, SessionACL};
 use rustix::io::Errno;
+use yarn_sysfs_executor::Op;
+use yarn_sysfs_executor::privileged::Privileged;
 
 use crate::inode::Ino;
 
@@ -41,6 +43,19 @@ pub fn initialize(device: &OwnedFd) -> io::Result<()> {
         fuser::Config::default(),
     )
     .map(drop)
+}
+
+/// Opens `/dev/fuse`, through the executor if this user may not.
+pub fn open_device(privileged: &Privileged) -> io::Result<File> {
+    match File::options().read(true).write(true).open("/dev/fuse") {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && privileged.executor.is_some() => {
+            let mut opened = privileged
+                .run_blocking(&[Op::OpenFuse])
+                .map_err(io::Error::other)?;
+            opened.pop().map(File::from).ok_or(error)
+        }
+        opened => opened,
+    }
 }
 
 /// Starts a session on `requests`, a descriptor of a connection that has had its handshake.
@@ -89,11 +104,21 @@ impl Kernel {
     ///
     /// With `resend` (Linux 6.9), requests that it left unanswered come again. Without, each server
     /// reads from its own clone of the device, whose closing aborts them.
-    pub fn take_over(&self, resend: bool) -> io::Result<File> {
-        match resend.then(|| self.notify(NOTIFY_RESEND, &[])) {
-            Some(Ok(())) => self.0.try_clone(),
-            None | Some(Err(Errno::INVAL)) => self.clone_device(),
-            Some(Err(errno)) => Err(errno.into()),
+    pub fn take_over(&self, resend: bool, privileged: &Privileged) -> io::Result<File> {
+        if resend && self.resend()? {
+            return self.0.try_clone();
+        }
+        let clone = open_device(privileged)?;
+        sys::attach(clone.as_fd(), self.0.as_raw_fd() as u32)?;
+        Ok(clone)
+    }
+
+    /// Asks for the unanswered requests again, and returns whether the kernel can do that.
+    pub fn resend(&self) -> io::Result<bool> {
+        match self.notify(NOTIFY_RESEND, &[]) {
+            Ok(()) => Ok(true),
+            Err(Errno::INVAL) => Ok(false),
+            Err(errno) => Err(errno.into()),
         }
     }
 
@@ -112,12 +137,6 @@ impl Kernel {
         let length = 16 + body.len() as u32;
         let message = [&length.to_ne_bytes()[..], &code.to_ne_bytes(), &[0; 8], body].concat();
         rustix::io::write(&self.0, &message).map(drop)
-    }
-
-    fn clone_device(&self) -> io::Result<File> {
-        let clone = File::options().read(true).write(true).open("/dev/fuse")?;
-        sys::attach(clone.as_fd(), self.0.as_raw_fd() as u32)?;
-        Ok(clone)
     }
 }
 

@@ -17,6 +17,7 @@ mod inode_table;
 mod journal;
 pub mod lease;
 mod memory;
+pub mod probe;
 mod protocol;
 mod sampler;
 mod schedule;
@@ -31,7 +32,7 @@ mod tree;
 mod versions;
 
 pub use announcer::{AnnounceError, Announcer};
-pub use connection::initialize;
+pub use connection::{initialize, open_device};
 pub use fuzzing::replay_journal;
 pub use journal::check_format;
 pub use protocol::{Entries, Patch};

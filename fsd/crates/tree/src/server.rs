@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use yarn_sysfs_base::thread;
+use yarn_sysfs_executor::privileged::Privileged;
 
 use crate::adapter::Adapter;
 use crate::connection::{self, Kernel};
@@ -33,6 +34,7 @@ pub struct Options {
     /// Whether to ask the kernel for the requests that the last server left unanswered.
     pub resend: bool,
     pub sample: Sample,
+    pub privileged: Privileged,
 }
 
 /// Controls a running server from another thread.
@@ -56,7 +58,7 @@ impl Server {
         let tree = Tree::open(journal, blobs).context("cannot take over the tree")?;
         let kernel = Kernel::new(device);
         let requests = kernel
-            .take_over(options.resend)
+            .take_over(options.resend, &options.privileged)
             .context("cannot take over the FUSE connection")?;
         let (shared, chores) = Shared::new(tree, Box::new(kernel), options.limits);
         let server = Self {

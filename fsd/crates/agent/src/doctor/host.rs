@@ -1,61 +1,32 @@
 //! Checks the kernel, FUSE and mount propagation.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, makedev, openat2};
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::fs::makedev;
 use yarn_sysfs_base::dirs::Dirs;
 use yarn_sysfs_client::wire::health::Check;
 use yarn_sysfs_executor::mount_table;
 use yarn_sysfs_executor::privileged::Privileged;
+use yarn_sysfs_tree::probe::{self, Extras, ProbeError};
 
 use super::Topic;
-
-/// The first with `mount_setattr`.
-const OLDEST_KERNEL: [u32; 2] = [5, 12];
-/// The first with `FUSE_NOTIFY_RESEND`.
-const RESENDING_KERNEL: [u32; 2] = [6, 9];
 
 pub(super) const PROPAGATION_FIX: &str = "run the daemon in the host's mount namespace: under systemd without PrivateTmp, \
      ProtectSystem, MountFlags and the like, and in a container with its directory bound as rshared";
 
-pub(super) fn kernel() -> Check {
+pub(super) fn kernel(privileged: &Privileged) -> Check {
     let topic = Topic("kernel");
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let mut numbers = release
-        .split(|c: char| !c.is_ascii_digit())
-        .map(|number| number.parse().unwrap_or(0));
-    let version: [u32; 2] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
-    if version < OLDEST_KERNEL {
-        return topic.failed(format!("Linux {release} is too old"), "boot Linux 5.12 or later");
-    }
-    let calls = [
-        ("pidfd_open", pidfd_open(getpid(), PidfdFlags::empty())),
-        (
-            "openat2",
-            openat2(
-                CWD,
-                "/",
-                OFlags::PATH | OFlags::CLOEXEC,
-                Mode::empty(),
-                ResolveFlags::empty(),
-            ),
-        ),
-    ];
-    match calls
-        .into_iter()
-        .find_map(|(name, outcome)| Some((name, outcome.err()?)))
-    {
-        Some((name, errno)) => topic.failed(
-            format!("{name} fails: {errno}"),
-            format!("allow {name} in the seccomp profile"),
-        ),
-        None if version < RESENDING_KERNEL => topic.ok(format!(
-            "Linux {release}; before 6.9, a crash of the daemon can fail the reads then in flight"
+    let system = rustix::system::uname();
+    let linux = format!("Linux {}", system.release().to_string_lossy());
+    match probe::system_calls().and_then(|()| probe::fuse(privileged)) {
+        Ok(Extras { can_resend: true }) => topic.ok(linux),
+        Ok(Extras { can_resend: false }) => topic.ok(format!(
+            "{linux}; it cannot resend FUSE requests, so a crash of the daemon can fail the reads then in flight"
         )),
-        None => topic.ok(format!("Linux {release}")),
+        Err(ProbeError::Lacks(lack)) => topic.failed(&lack, lack.fix()),
+        // The checks of `fuse` and `executor` say why this caller cannot mount.
+        Err(untried) => topic.skipped(format!("{linux} has the system calls, but this process {untried}")),
     }
 }
 
@@ -72,13 +43,13 @@ pub(super) fn fuse(privileged: &Privileged) -> Check {
         }
         Ok(_) => {}
     }
-    match File::options().read(true).write(true).open("/dev/fuse") {
+    match yarn_sysfs_tree::open_device(privileged) {
         Ok(_) => request_timeout(topic).unwrap_or_else(|| topic.ok("/dev/fuse can be opened")),
+        Err(error) if error.kind() == ErrorKind::Other => topic.skipped(format!(
+            "/dev/fuse is closed to this user, and the executor failed: {error}"
+        )),
         Err(error) if error.kind() != ErrorKind::PermissionDenied => {
             topic.failed(format!("/dev/fuse: {error}"), load)
-        }
-        Err(_) if privileged.executor.is_some() => {
-            request_timeout(topic).unwrap_or_else(|| topic.ok("the executor opens /dev/fuse"))
         }
         Err(error) => topic.failed(
             format!("/dev/fuse: {error}"),

@@ -53,7 +53,11 @@ pub fn examine(dir: Option<PathBuf>, mut flags: Flags) -> Result<Vec<Check>> {
     if status.is_ok() {
         checks.extend(aux_services::check_daemon(&dirs));
     }
-    checks.extend([host::kernel(), view::check()]);
+    let executor = config
+        .as_ref()
+        .ok()
+        .and_then(|it| it.resources.executor.as_deref());
+    checks.extend([host::kernel(&Privileged::find(executor)), view::check()]);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
