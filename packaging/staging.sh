@@ -32,7 +32,7 @@ build_missing() {
     [ -n "$jar" ] || need mvn 'maven and a JDK'
     if [ -z "$binaries" ]; then
         need cargo 'Rust 1.95 or later'
-        cargo build --manifest-path "$top/Cargo.toml" --locked --release --package yarn-sysfs --package yarn-sysfs-executor
+        "$top/packaging/build-portable" --release --package yarn-sysfs --package yarn-sysfs-executor
         binaries=$(dirname "$("$top/packaging/build-static")")
     fi
     if [ -z "$jar" ]; then

@@ -7,7 +7,7 @@ Version: %{product_version}
 Release: 1
 Summary: Live /hadoop/yarn/sysfs for containers
 License: Apache-2.0
-Requires: findutils, procps-ng, systemd, util-linux
+Requires: findutils, procps-ng, shadow-utils, systemd >= 239, util-linux
 Requires(pre): shadow-utils
 Suggests: iproute-tc, logrotate, nftables
 Provides: group(yarn-sysfs), user(yarn-sysfs)
@@ -43,20 +43,23 @@ if systemctl --quiet is-active yarn-sysfs.service && ! systemctl reload yarn-sys
 fi
 
 # An upgrade stops nothing. A removal waits for both units, since unmounting needs the binary. It ends no container.
+# No failure may cancel the removal.
 %preun
-set -e
 [ "$1" -eq 0 ] || exit 0
-# The script that docker-setup wrote works without the program, so a failure here must not block the removal.
+[ ! -e /etc/yarn-sysfs/hadoop-setup.json ] ||
+    echo "yarn-sysfs: the NodeManager is still set up for it. To give it back, install the package again and run 'yarn-sysfs hadoop-setup --undo'." >&2
+# The script that docker-setup wrote works without the program.
 if grep -qs '"yarn-sysfs"' /etc/docker/daemon.json; then
-    yarn-sysfs docker-setup --undo || true
+    yarn-sysfs docker-setup --undo
     if [ -d /run/systemd/system ] && systemctl --quiet is-active docker.service; then
-        systemctl reload docker.service || true
+        systemctl reload docker.service
     fi
 fi
-systemctl --no-reload disable yarn-sysfs.service || :
+systemctl --no-reload disable yarn-sysfs.service
 if [ -d /run/systemd/system ]; then
     systemctl stop yarn-sysfs.service yarn-sysfs-containers.service
 fi
+exit 0
 
 %postun
 if [ "$1" -eq 0 ] && [ -d /run/systemd/system ]; then

@@ -90,6 +90,8 @@ def install_and_fill(guest, runtime):
         "grep -q established /tmp/events && grep -q 0 /tmp/reads && yarn-sysfs aux list | grep -q running"
     )
     assert "WARNING" not in guest.sh("yarn-sysfs doctor")
+    capabilities = "grep -E 'Cap(Inh|Prm|Amb)' /proc/$(systemctl show -p MainPID --value yarn-sysfs)/status"
+    assert set(guest.sh(capabilities).split()[1::2]) == {"0" * 16}
     assert guest.sh("stat -c '%a %U %G' /usr/lib/yarn-sysfs/yarn-sysfs-executor") == "4750 root yarn-sysfs"
     guest.sh(
         "systemd-analyze security --no-pager yarn-sysfs | tail -n 1; man yarn-sysfs-run | grep -q -e --memory"

@@ -1,11 +1,13 @@
 """The two packages. test_systemd.py installs Debian's in a guest."""
 
 import gzip
+import os
 import re
+import shutil
 
 import pytest
 
-from rigs import BIN, ROOT, manual, require_programs, run
+from rigs import BIN, ROOT, manual, require, require_programs, run
 from rigs.operating import build_package, findings
 
 EXECUTOR = "/usr/lib/yarn-sysfs/yarn-sysfs-executor"
@@ -17,7 +19,7 @@ SYSTEMCTL = '#!/bin/sh\necho "$*" >> /told\n'
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    require_programs("dpkg-shlibdeps", "mvn")
+    require_programs("readelf", "mvn")
     root = tmp_path_factory.mktemp("package")
     run("dpkg-deb", "--raw-extract", build_package(root), root / "root")
     return root / "root"
@@ -28,6 +30,22 @@ def test_the_main_job_runs_from_the_package_alone(unpacked, scratch):
     command = ["yarn-sysfs", "run", "--service", service, "--", "cat", "/hadoop/yarn/sysfs/components/db"]
     env = {"PATH": f"{unpacked}/usr/bin:/usr/bin:/bin", "YARN_SYSFS_DIR": str(scratch / "none")}
     assert run(*command, cwd=scratch, env=env).stdout == "db-0.shop.example\n"
+
+
+def glibc_needed_by(program):
+    """The newest version that it names, or () if it is static."""
+    names = re.findall(r"Name: GLIBC_(\S+)", run("readelf", "--version-info", program).stdout)
+    return max((tuple(map(int, name.split("."))) for name in names), default=())
+
+
+def test_no_packaged_program_needs_a_glibc_newer_than_rhel_8s(unpacked, rpm_package):
+    require(shutil.which("micromamba") or os.environ.get("YARN_SYSFS_SYSROOT"), "there is no micromamba")
+    files = [path for path in unpacked.glob("usr/**/*") if path.is_file()]
+    needs = {path.name: glibc_needed_by(path) for path in files if path.read_bytes().startswith(b"\x7fELF")}
+    assert needs["yarn-sysfs"] and needs["yarn-sysfs-executor"] and needs["yarn-sysfs-static"] == ()
+    assert max(needs.values()) <= (2, 28), f"{needs}; after a plain `cargo build`, run tests/build"
+    declared = (unpacked / "DEBIAN/control").read_text() + run("rpm", "-qp", "--requires", rpm_package).stdout
+    assert max(map(int, re.findall(r"(?:libc6 \(>+=? |GLIBC_)2\.(\d+)", declared))) <= 28, declared
 
 
 def test_its_settings_are_accepted_and_name_its_own_files(unpacked, scratch):
@@ -113,6 +131,8 @@ def test_the_rpm_installs_upgrades_and_goes(rpm_package, scratch):
     assert "reload yarn-sysfs.service" in told and "stop" not in told and "restart" not in told
     assert config.read_text() == "# edited\n"
 
+    # A systemctl that fails must not cancel the removal.
+    (root / "usr/bin/systemctl").write_text(SYSTEMCTL + '[ "$1" = daemon-reload ]\n')
     assert "stop yarn-sysfs.service" in rpm("--force-debian", "--erase", "yarn-sysfs")
     assert not list(root.glob("usr/*/yarn-sysfs")) and config.with_suffix(".toml.rpmsave").exists()
 
