@@ -1,4 +1,4 @@
-"""Boots Debian with systemd and Docker under QEMU, with no network, and runs commands in it.
+"""Boots Debian 12, systemd and Docker on the kernel of rigs.qemu, with no network, and runs commands in it.
 
 The root is made once by debootstrap and cached. Each boot writes to a throwaway copy of its disk.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rigs import qemu, require, require_programs, run, wait_until
 
-DISK = qemu.KERNEL.with_name("debian.img")
+DISK = Path("/var/cache/yarn-sysfs-tests/debian.img")
 PACKAGES = "adduser apparmor busybox-static crun curl dbus docker.io inotify-tools kmod man-db procps sudo"
 PACKAGES += " systemd-sysv udev"
 
@@ -25,6 +25,8 @@ for module in /modules/*; do insmod $module; done
 mkdir -p /dev; mount -t devtmpfs none /dev
 until mount -t ext4 /dev/vda /host; do sleep 1; done
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 share /host/mnt
+mkdir -p /host/usr/lib/modules
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose modules /host/usr/lib/modules
 cp /host/mnt/tests.service /host/etc/systemd/system/
 exec switch_root /host /lib/systemd/systemd
 """
@@ -40,11 +42,11 @@ ExecStart=/bin/bash -c 'exec 3<>/dev/ttyS1; stty -echo -onlcr <&3; echo booted >
 
 def make_disk():
     require_programs("debootstrap", "mke2fs")
+    DISK.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DISK.parent) as work:
         root = Path(work, "root")
         include = "--include=" + PACKAGES.replace(" ", ",")
         run("unshare", "--mount", "debootstrap", "--variant=minbase", include, "bookworm", root, timeout=1800)
-        shutil.copytree(qemu.KERNEL / "lib/modules", root / "lib/modules")
         shutil.rmtree(root / "var/cache/apt/archives")
         (root / "var/cache/apt/archives/partial").mkdir(parents=True)
         (root / "etc/hostname").write_text("node1\n")
@@ -89,6 +91,7 @@ def booted(directory, kernel_arguments=""):
     command += ["-serial", f"file:{directory}/console", "-serial", f"unix:{directory}/line,server=on"]
     command += ["-drive", f"file={DISK},format=raw,if=virtio,snapshot=on"]
     command += ["-virtfs", f"local,path={share},mount_tag=share,security_model=none"]
+    command += ["-virtfs", f"local,path={qemu.KERNEL}/lib/modules,mount_tag=modules,security_model=none"]
     environment = os.environ | {"TMPDIR": str(directory)}
     with subprocess.Popen(command, env=environment) as emulator, socket.socket(socket.AF_UNIX) as line:
         try:
@@ -102,6 +105,5 @@ def booted(directory, kernel_arguments=""):
 
 
 if __name__ == "__main__":
-    qemu.fetch_kernel()
     if not DISK.exists():
         make_disk()

@@ -1,6 +1,6 @@
-"""Runs a bash script as root on Debian's own kernel, emulated, with the host's files read-only.
+"""Runs a bash script as root on Debian 11's Linux 5.10, emulated, with the host's files read-only.
 
-Run this file to fetch the kernel. It is unpacked into a cache, and never installed on the host.
+YARN_SYSFS_TEST_KERNEL names another kernel: a directory with boot/vmlinuz-VERSION and lib/modules/VERSION.
 """
 
 import os
@@ -11,7 +11,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-KERNEL = Path(os.environ.get("YARN_SYSFS_TEST_KERNEL", "/var/cache/yarn-sysfs-tests/kernel"))
+import rigs
+
+KERNEL = Path(os.environ.get("YARN_SYSFS_TEST_KERNEL", "/var/cache/yarn-sysfs-tests/linux-5.10"))
 EMULATOR = "qemu-system-x86_64"
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "fuse"]
 
@@ -40,6 +42,10 @@ for dir in {shown}; do
         mount -t 9p -o $share,ro,cache=loose again /again 2>/dev/null; mount --bind "/again$dir" "/host$dir";;
     esac
 done
+# Linux 5.10 fills its cache of a share one page at a time. A copy that bypasses the cache is far quicker.
+mkdir /built /host/run/bin; mount -t 9p -o $share,ro built /built
+for name in {programs}; do dd if=/built/$name of=/host/run/bin/$name bs=4M 2>/dev/null; done
+chmod +x /host/run/bin/*
 mkdir -p /host{out}; mount -t 9p -o $share out /host{out}
 ip link set lo up
 exec switch_root /host /bin/sh {out}/boot.sh
@@ -56,7 +62,6 @@ poweroff -f
 """
 
 BOOT = """export OUT={out} HOME=/tmp PATH=/run/bin:{binaries}:/usr/sbin:/usr/bin:/sbin:/bin
-mkdir /run/bin
 printf '#!/bin/sh\\nexec /sbin/modprobe -d "%s" "$@"\\n' {kernel} > /run/bin/modprobe
 chmod +x /run/bin/modprobe
 echo /run/bin/modprobe > /proc/sys/kernel/modprobe
@@ -65,22 +70,6 @@ bash "$OUT/script.sh" > "$OUT/output" 2>&1 < /dev/null
 echo $? > "$OUT/code"
 busybox poweroff -f
 """
-
-
-def fetch_kernel() -> None:
-    if KERNEL.exists():
-        return
-    depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
-    package, version = re.findall(r"Depends: (linux-image-(\S+))", depends)[0]
-    KERNEL.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=KERNEL.parent) as scratch:
-        subprocess.run(
-            ["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package], cwd=scratch, check=True
-        )
-        unpacked = Path(scratch, "kernel")
-        subprocess.run(["dpkg", "-x", next(Path(scratch).glob("*.deb")), unpacked], check=True)
-        subprocess.run(["/sbin/depmod", "-b", unpacked, version], check=True)
-        unpacked.rename(KERNEL)
 
 
 def _pack_initrd(directory: Path, version: str, init: str, modules: list[str], program: Path | None) -> Path:
@@ -98,10 +87,15 @@ def _pack_initrd(directory: Path, version: str, init: str, modules: list[str], p
     )
     for index, module in enumerate(in_order):
         shutil.copy(module, root / "modules" / f"{index:02}.ko")
+    return pack(root, init)
+
+
+def pack(root: Path, init: str) -> Path:
+    """Makes an initramfs of the directory `root`, beside it."""
     (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
-    initrd = directory / "initrd"
+    initrd = root.with_name("initrd")
     initrd.write_bytes(
         subprocess.check_output(["cpio", "--quiet", "-o", "-H", "newc"], cwd=root, input=names.encode())
     )
@@ -121,15 +115,13 @@ def boot_command(
 
 
 def run(
-    script: str, tmp_path: Path, timeout: float = 150, cgroups: str = "v2"
+    script: str, tmp_path: Path, timeout: float = 150, cgroups: str = "v2", programs: str = "yarn-sysfs"
 ) -> subprocess.CompletedProcess[str]:
     """Returns the script's exit code and its output, standard error included.
 
     In the guest, /tmp and /run are empty scratch space, $OUT is `tmp_path / "out"` and is writable,
-    and the built binaries are on PATH.
+    and the built binaries are on PATH. Those in `programs` are copied to /run/bin.
     """
-    import rigs  # Not at the top: the kernel is fetched by running this file on its own.
-
     rigs.require(shutil.which(EMULATOR) is not None, "QEMU is not installed; run tests/setup")
     rigs.require(KERNEL.exists(), f"there is no guest kernel in {KERNEL}; run tests/setup")
     out = tmp_path / "out"
@@ -145,12 +137,12 @@ def run(
         BOOT.format(out=quote(out), binaries=quote(rigs.BIN.parent), kernel=quote(KERNEL))
     )
     shown = " ".join(map(quote, (rigs.ROOT, rigs.BIN.parent, KERNEL)))
-    init = INIT.format(cgroups=CGROUP_MOUNTS[cgroups], out=quote(out), shown=shown)
+    init = INIT.format(cgroups=CGROUP_MOUNTS[cgroups], out=quote(out), shown=shown, programs=programs)
     command = [*boot_command(tmp_path, init, BOOT_MODULES), "-serial", "stdio"]
-    for tag in ("host", "again"):
+    for tag, path in [("host", "/"), ("again", "/"), ("built", str(rigs.BIN.parent).replace(",", ",,"))]:
         command += [
             "-virtfs",
-            f"local,path=/,mount_tag={tag},security_model=none,readonly=on,multidevs=remap",
+            f"local,path={path},mount_tag={tag},security_model=none,readonly=on,multidevs=remap",
         ]
     command += ["-virtfs", f"local,path={str(out).replace(',', ',,')},mount_tag=out,security_model=none"]
     try:
@@ -170,14 +162,8 @@ def run(
 
 def run_in_initramfs(script: str, tmp_path: Path) -> str:
     """Runs a busybox script on a machine with no disk, whose root holds yarn-sysfs. Returns the console."""
-    import rigs
-
     rigs.require(shutil.which(EMULATOR) and KERNEL.exists(), "QEMU or its kernel is missing; run tests/setup")
     command = boot_command(tmp_path, DISKLESS_INIT.format(script=script), ["fuse"], program=rigs.BIN)
     return rigs.run(
         *command, "-serial", "stdio", stdin=subprocess.DEVNULL, errors="replace", timeout=280
     ).stdout
-
-
-if __name__ == "__main__":
-    fetch_kernel()
