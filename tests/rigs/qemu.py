@@ -110,7 +110,9 @@ def boot_command(
     version = image.name.removeprefix("vmlinuz-")
     initrd = _pack_initrd(Path(tempfile.mkdtemp(dir=directory)), version, init, modules, program)
     machine = "-accel tcg -cpu max -smp 2 -m 1024 -nodefaults -nic none -display none -no-reboot".split()
-    kernel_line = f"console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests {arguments}"
+    # With a fixed address, the emulator translates a program only once.
+    quicker = "mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps"
+    kernel_line = f"console=ttyS0 quiet panic=-1 {quicker} {arguments}"
     return [EMULATOR, *machine, "-kernel", str(image), "-initrd", str(initrd), "-append", kernel_line]
 
 
