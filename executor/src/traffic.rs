@@ -80,7 +80,13 @@ pub fn set_class(
     nft(&format!(
         "table {table}\ndelete table {table}\ntable {table} {{\n chain output {{\n \
          type filter hook output priority 0\n {matches} meta priority set {major:x}:{class:x}\n }}\n}}\n"
-    ))?;
+    ))
+    .map_err(|error| match (error, packets) {
+        (StepError::ToolFailed(tool, said), Packets::Cgroup { .. }) if said.contains("not supported") => {
+            StepError::ToolFailed(tool, format!("{said}; shaping on cgroup v2 needs Linux 5.13"))
+        }
+        (error, _) => error,
+    })?;
     // Last, so that a failure leaves a running container's rate as it was.
     tc(&class_line(qdisc, class, 3, rate, ceiling)).map(drop)
 }

@@ -99,7 +99,9 @@ yarn-sysfs-bench run limits --json "$OUT/report.json"
 
 class Guest:
     def __init__(self, script, directory, cgroups):
-        print(qemu.run(PRELUDE + script, directory, timeout=600, cgroups=cgroups).stdout)
+        # nftables can match packets by their v2 cgroup only since Linux 5.13.
+        kernel = qemu.NEWER_KERNEL if cgroups == "v2" else qemu.KERNEL
+        print(qemu.run(PRELUDE + script, directory, timeout=600, cgroups=cgroups, kernel=kernel).stdout)
         self.out = directory / "out"
 
     def __getitem__(self, name):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +10,7 @@ from rigs.operating import assert_shows, blocks
 
 pytestmark = [pytest.mark.long, pytest.mark.qemu, pytest.mark.timeout(3600)]
 
-SYSTEM = Path("/var/cache/yarn-sysfs-tests/linux-5.10-arm64")
+SYSTEM = qemu.GUESTS / "linux-5.10-arm64"
 LIBRARIES = ["ld-linux-aarch64.so.1", "libc.so.6", "libgcc_s.so.1", "libm.so.6"]
 TRIPLE = "aarch64-unknown-linux-gnu"
 MACHINE = "-machine virt -cpu cortex-a72 -smp 2 -m 1024 -nodefaults -nic none -display none -no-reboot"

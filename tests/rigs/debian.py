@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rigs import qemu, require, require_programs, run, wait_until
 
-DISK = Path("/var/cache/yarn-sysfs-tests/debian.img")
+DISK = qemu.GUESTS / "debian.img"
 PACKAGES = "adduser apparmor busybox-static crun curl dbus docker.io inotify-tools kmod man-db procps sudo"
 PACKAGES += " systemd-sysv udev"
 

@@ -13,7 +13,9 @@ from pathlib import Path
 
 import rigs
 
-KERNEL = Path(os.environ.get("YARN_SYSFS_TEST_KERNEL", "/var/cache/yarn-sysfs-tests/linux-5.10"))
+GUESTS = Path("/var/cache/yarn-sysfs-tests")
+KERNEL = Path(os.environ.get("YARN_SYSFS_TEST_KERNEL", GUESTS / "linux-5.10"))
+NEWER_KERNEL = GUESTS / "linux-6.1"
 EMULATOR = "qemu-system-x86_64"
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "fuse"]
 
@@ -72,7 +74,9 @@ busybox poweroff -f
 """
 
 
-def _pack_initrd(directory: Path, version: str, init: str, modules: list[str], program: Path | None) -> Path:
+def _pack_initrd(
+    directory: Path, kernel: Path, version: str, init: str, modules: list[str], program: Path | None
+) -> Path:
     root = directory / "initrd.d"
     for name in ("bin", "host", "modules"):
         (root / name).mkdir(parents=True)
@@ -81,7 +85,7 @@ def _pack_initrd(directory: Path, version: str, init: str, modules: list[str], p
         subprocess.run(["strip", "-o", root / "bin" / program.name, program], check=True)
         libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", program], text=True))
         subprocess.run(["cp", "--parents", "--dereference", *libraries, root], check=True)
-    command = ["/sbin/modprobe", "-d", str(KERNEL), "-S", version, "--show-depends", "-a", *modules]
+    command = ["/sbin/modprobe", "-d", str(kernel), "-S", version, "--show-depends", "-a", *modules]
     in_order = dict.fromkeys(
         re.findall(r"^insmod (\S+)", subprocess.check_output(command, text=True), re.MULTILINE)
     )
@@ -103,12 +107,17 @@ def pack(root: Path, init: str) -> Path:
 
 
 def boot_command(
-    directory: Path, init: str, modules: list[str], arguments: str = "", program: Path | None = None
+    directory: Path,
+    init: str,
+    modules: list[str],
+    arguments: str = "",
+    program: Path | None = None,
+    kernel: Path = KERNEL,
 ) -> list[str]:
     """The emulator's command line, with no disk or serial port yet. `init` finds `modules` in /modules."""
-    image = next(KERNEL.glob("boot/vmlinuz-*"))
+    image = next(kernel.glob("boot/vmlinuz-*"))
     version = image.name.removeprefix("vmlinuz-")
-    initrd = _pack_initrd(Path(tempfile.mkdtemp(dir=directory)), version, init, modules, program)
+    initrd = _pack_initrd(Path(tempfile.mkdtemp(dir=directory)), kernel, version, init, modules, program)
     machine = "-accel tcg -cpu max -smp 2 -m 1024 -nodefaults -nic none -display none -no-reboot".split()
     # With a fixed address, the emulator translates a program only once.
     quicker = "mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps"
@@ -117,7 +126,12 @@ def boot_command(
 
 
 def run(
-    script: str, tmp_path: Path, timeout: float = 150, cgroups: str = "v2", programs: str = "yarn-sysfs"
+    script: str,
+    tmp_path: Path,
+    timeout: float = 150,
+    cgroups: str = "v2",
+    programs: str = "yarn-sysfs",
+    kernel: Path = KERNEL,
 ) -> subprocess.CompletedProcess[str]:
     """Returns the script's exit code and its output, standard error included.
 
@@ -125,7 +139,7 @@ def run(
     and the built binaries are on PATH. Those in `programs` are copied to /run/bin.
     """
     rigs.require(shutil.which(EMULATOR) is not None, "QEMU is not installed; run tests/setup")
-    rigs.require(KERNEL.exists(), f"there is no guest kernel in {KERNEL}; run tests/setup")
+    rigs.require(kernel.exists(), f"there is no guest kernel in {kernel}; run tests/setup")
     out = tmp_path / "out"
     out.mkdir(exist_ok=True)
     (out / "code").unlink(missing_ok=True)
@@ -136,11 +150,11 @@ def run(
         return shlex.quote(str(path))
 
     (out / "boot.sh").write_text(
-        BOOT.format(out=quote(out), binaries=quote(rigs.BIN.parent), kernel=quote(KERNEL))
+        BOOT.format(out=quote(out), binaries=quote(rigs.BIN.parent), kernel=quote(kernel))
     )
-    shown = " ".join(map(quote, (rigs.ROOT, rigs.BIN.parent, KERNEL)))
+    shown = " ".join(map(quote, (rigs.ROOT, rigs.BIN.parent, kernel)))
     init = INIT.format(cgroups=CGROUP_MOUNTS[cgroups], out=quote(out), shown=shown, programs=programs)
-    command = [*boot_command(tmp_path, init, BOOT_MODULES), "-serial", "stdio"]
+    command = [*boot_command(tmp_path, init, BOOT_MODULES, kernel=kernel), "-serial", "stdio"]
     for tag, path in [("host", "/"), ("again", "/"), ("built", str(rigs.BIN.parent).replace(",", ",,"))]:
         command += [
             "-virtfs",
