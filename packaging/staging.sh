@@ -59,6 +59,7 @@ stage() {
     install -D --strip "$binaries/yarn-sysfs-executor" "$1/usr/lib/yarn-sysfs/yarn-sysfs-executor"
     install -D -t "$1/usr/lib/yarn-sysfs" "$binaries/yarn-sysfs-static" "$top/packaging/containers-unit"
     put "$jar" "$share/yarn-sysfs/yarn-sysfs-hadoop.jar"
+    install -t "$share/yarn-sysfs" "$top/hadoop/bootstrap"
     put -t "$share/yarn-sysfs/monitoring" "$top"/packaging/monitoring/*
     put -t "$1/etc/yarn-sysfs" "$top"/packaging/etc/*.*
     put "$top/packaging/etc/logrotate" "$1/etc/logrotate.d/yarn-sysfs"
