@@ -182,7 +182,8 @@ impl Client {
         connected.map_err(|error| self.failure(error))
     }
 
-    /// `body` is given the time that earlier attempts took, so that a repeat need not put a deadline off.
+    /// `body` gets the time that earlier attempts took. It can subtract that from a timeout, so a repeat
+    /// keeps the deadline.
     pub(crate) fn call_with<T: DeserializeOwned, B: Serialize>(
         &self,
         retry: Retry,
@@ -242,7 +243,7 @@ impl Client {
             ));
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        // The server may have closed an idle connection, and only a repeat can get past that.
+        // The server may have closed an idle connection. So reuse one only for a call that is safe to repeat.
         let reused = if matches!(method, Method::Get | Method::Put) {
             idle().take()
         } else {

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 /// How long a daemon may take to come back from a crash or an upgrade.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(10);
-/// An attempt that was held this long had reached a daemon, so its end begins a new absence.
+/// An attempt that took this long to fail had reached a daemon. So the wait for an absent daemon starts again
+/// from zero.
 const HELD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]

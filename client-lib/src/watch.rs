@@ -156,7 +156,7 @@ impl Watcher {
                 self.add(&path, changes)?;
             }
         } else if mask.contains(EventMask::DELETE) {
-            // A bind mount keeps its directory alive, so this is the only sign that a container gets.
+            // A bind mount outlives its application. In a container, only the loss of `node.json` shows the removal.
             self.gone |= path == Path::new("node.json");
             changes.push(Change::Removed(path));
         } else if mask.intersects(EventMask::CLOSE_WRITE | EventMask::MOVED_TO) {

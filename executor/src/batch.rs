@@ -52,7 +52,7 @@ fn act(ops: &[Op], authority: &Authority) -> Result<Vec<OwnedFd>, Error> {
             }
             _ => {}
         }
-        // A caller can make earlier steps slow, and a process can become root's meanwhile.
+        // Check again: the caller can make earlier steps slow, and the target process may have become root's since.
         let checked = validate::again(op, authority).map_err(StepError::Refused);
         if let Err(cause) = checked.and_then(|()| done.apply(op, authority)) {
             return Err(Error::failed(op, done.roll_back(cause, authority)));

@@ -220,7 +220,7 @@ fn kill_members(path: &Path) -> io::Result<bool> {
     if pids.is_empty() || cgroup.write("cgroup.kill", "1").is_ok() {
         return Ok(pids.is_empty());
     }
-    // Where this is the pids controller, no new process can outrun the loop.
+    // Stop new forks, so that the loop can finish. This works only with the pids controller.
     let _ = cgroup.write("pids.max", "0");
     let found: Vec<_> = pids
         .into_iter()

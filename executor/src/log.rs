@@ -23,7 +23,7 @@ pub fn append(path: &Path, caller: Uid, entries: impl IntoIterator<Item = String
     };
     let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE | OFlags::NONBLOCK;
     let mut file = File::from(paths::open_at(CWD, path, flags)?);
-    // The caller words these lines, and must not be able to aim them at another file or edit them.
+    // The caller controls part of each line. It must not be able to redirect the log, or edit it.
     let status = file.metadata()?;
     if !status.is_file() || status.nlink() != 1 || status.uid() != 0 {
         return Err(io::Error::other(

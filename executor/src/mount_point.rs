@@ -44,7 +44,7 @@ fn replace_with_copy(existing: &Path, missing: &Path, user: &Credentials) -> Res
     let original = paths::open_at(CWD, existing, OFlags::RDONLY | OFlags::DIRECTORY)?;
     let status = fstat(&original)?;
     let copy = mounts::tmpfs(status.st_mode & 0o777 | 0o111, MountAttrFlags::empty())?;
-    // Everybody may pass through the copy, so it must not lead to what the original keeps from this user.
+    // The copy is open to everybody. So it must not expose entries that the original hides from this user.
     let binds = if may_enter(&status, user) {
         mirror_all(&original, existing, missing, &copy)?
     } else {

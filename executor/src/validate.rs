@@ -150,7 +150,8 @@ impl<'a> Rules<'a> {
             Op::MakeFuse | Op::OpenFuse => require(last, MUST_BE_LAST),
             Op::RenewView { process, view } => {
                 require(last, MUST_BE_LAST)?;
-                // These may have root's uid, and their view was the caller's to fill in the first place.
+                // A launcher or another runtime's container may run as root. The caller served its view, so
+                // may renew it.
                 if !self.is_launcher(process) && !self.serves_other_runtime(process) {
                     self.process(process)?;
                 }
@@ -170,7 +171,7 @@ impl<'a> Rules<'a> {
         launch
             .view
             .iter()
-            // A container may hand its own view on. What is there is checked to be one when it is mounted.
+            // A container may pass its own view to a nested one. The mount step checks that it really is a view.
             .filter(|view| *view != Path::new(yarn_sysfs_client::VIEW_PATH))
             .chain(&launch.hide)
             .try_for_each(|dir| self.path(dir, "roots", |policy| &policy.roots))
@@ -189,7 +190,7 @@ impl<'a> Rules<'a> {
         let asked = Path::new(&launch.command[0]);
         let is_named =
             |program: &&Path| asked.is_absolute() && asked.canonicalize().is_ok_and(|real| real == *program);
-        // First, since a fault in the policy's path is also why no command would match it.
+        // Check the policy's path first. If it is wrong, no command matches it, and that error would hide the cause.
         let fit = self.launcher.map(check_launcher).transpose();
         fit.map_err(|error| error.to_string())?;
         require(
@@ -233,7 +234,7 @@ impl<'a> Rules<'a> {
         self.is_other_runtimes(process) && mount_table::read_of(process.pid).is_ok_and(has_only_callers_views)
     }
 
-    /// False if that cannot be found out, which only ever refuses more.
+    /// False if that cannot be found out. That is the safe answer, since it grants nothing.
     fn is_launcher(&self, process: &Process) -> bool {
         self.launcher
             .is_some_and(|launcher| process.runs(launcher).unwrap_or(false))

@@ -40,7 +40,7 @@ pub(crate) fn mount(
 ) -> Result<(), StepError> {
     enter_mount_namespace()?;
     let (source, tree) = open_view(path)?;
-    // A container's own view has a mount on `self`, which a user namespace may not leave behind.
+    // A container's own view has a mount on `self`. In a user namespace, the kernel refuses a bind that leaves it out.
     let view = if path == Path::new(VIEW_PATH) {
         mounts::bind_recursively(source)
     } else {

@@ -62,7 +62,7 @@ impl ServiceDir {
         self.0.join("service.log")
     }
 
-    /// Apart, so that a talkative check cannot push the service's own output out.
+    /// A separate file, so that a noisy check cannot rotate the service's own log away.
     pub fn check_log(&self) -> PathBuf {
         self.0.join("check.log")
     }

@@ -92,7 +92,7 @@ impl Fetcher {
             Some((error, Retry::AfterBackoff)) if !last.backoff.is_due() => return Err(anyhow!("{error}")),
             _ => {}
         }
-        // In case the caller gives up half way, and leaves an older download in place.
+        // Mark it as failed for now. If the caller gives up half way, the older download must not look current.
         last.failure = Some((String::new(), Retry::AtOnce));
         let mut retry = Retry::AtOnce;
         let outcome = download(context, &sources, dir, &mut retry).await;
@@ -153,7 +153,7 @@ async fn stamp_all(context: &AuxContext, sources: &[(&ServiceFile, Location)]) -
     Ok(stamps)
 }
 
-/// Sets `retry` to what a failure at the point reached calls for.
+/// Keeps `retry` up to date as it goes, so that after a failure it says when to try again.
 async fn download(
     context: &AuxContext,
     sources: &[(&ServiceFile, Location)],

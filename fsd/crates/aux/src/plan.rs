@@ -45,7 +45,7 @@ pub(crate) fn plan<'a>(
     goals
 }
 
-/// A slip in a name must not read as the removal of the service that was meant.
+/// A typo in a name must not remove the service that was meant.
 fn when_unlisted(manifest: &Manifest, name: &ServiceName) -> Goal {
     let no_names = manifest.services.is_empty()
         && manifest

@@ -12,7 +12,7 @@ use yarn_sysfs_base::lock;
 
 use crate::storage::symlink_hops;
 
-/// One save is several events. Reading after the last spares status a passing "empty" error.
+/// One save raises several events. Waiting for the last avoids reading, and reporting, a file that is still empty.
 const DEBOUNCE: Duration = Duration::from_millis(15);
 
 pub(crate) struct Watcher {
@@ -41,7 +41,7 @@ impl Watcher {
                 ours.changed.notify_one();
             }
         };
-        // The default mask has opens too, so each read of ours would call for another.
+        // The default mask includes opens, so each of our own reads would trigger another.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         Ok(Self {
             manifest,

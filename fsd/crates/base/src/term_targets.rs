@@ -21,7 +21,7 @@ pub struct Targets {
     pub if_they_stay: Vec<Process>,
 }
 
-/// How much of `grace` a shell's foreground job may put the shell's trap off, before the job gets TERM too.
+/// How long a foreground job may delay its shell's trap. After that, the job gets TERM too.
 pub fn trap_delay(grace: Duration) -> Duration {
     Duration::from_secs(2).min(grace / 4)
 }
@@ -47,7 +47,7 @@ fn add_jobs(process: Process, targets: &mut Targets) -> io::Result<()> {
     let has_trap = process.catches(libc::SIGTERM)?;
     // A shell has one thread, so that thread's children are all of them.
     for child in process.children()? {
-        // A trap sees to the script's background jobs, which are those that ignore QUIT.
+        // A shell with a trap stops its own background jobs. Those ignore QUIT, which is how we tell them apart.
         if !has_trap {
             targets.now.push(child);
         } else if unless_gone(child.ignores(libc::SIGQUIT))? == Some(false) {

@@ -35,7 +35,7 @@ pub struct Tables {
 
 enum Route<'a> {
     Here,
-    /// It has other nodes, but no node that they could agree on.
+    /// Its ApplicationMaster is unmanaged. It may span nodes, but none of them can be the leader.
     Unmanaged,
     Leader(&'a Arc<Replication>, ApplicationId),
 }
@@ -191,7 +191,7 @@ impl Tables {
             Outcome::Published { changed, warnings } => (changed, warnings),
             _ => (true, Vec::new()),
         };
-        // A later publish may have come with it. Its version must not pass for this one's.
+        // A later publish may have replaced the document already. Return a version only if it is this document's.
         let shown = self.node.document(Writer::Yarn, app).await.ok().flatten();
         let version = shown
             .filter(|(bytes, _)| *bytes == document)

@@ -62,7 +62,7 @@ impl Containers {
         started
     }
 
-    /// Pids come round again, and another user may still have the plain id listed.
+    /// `run-PID`, unless that is taken: pids are reused, and another user's ended container may still be listed.
     fn default_id(&self, caller: Caller, pid: u32) -> String {
         let plain = format!("run-{pid}");
         let taken = self
@@ -157,7 +157,7 @@ impl Containers {
         };
         if let Err(error) = outcome {
             self.abandon(record).await;
-            // Another container may have ended meanwhile, and left the shared things to this one.
+            // Another container may have ended meanwhile, and kept the root cgroups and the qdisc for this one.
             self.tear_down_shared(record).await;
             return Err(error);
         }
@@ -314,7 +314,7 @@ impl Containers {
         let node = &self.0.host.node;
         let app = match node.app(id) {
             Some(app) if app.origin != origin::TEMPORARY && !app.is_unverified => app,
-            // A temporary one may be on its way out, and adding it waits for that.
+            // A temporary application may be in the middle of its removal. Adding it waits until that is over.
             _ => {
                 self.rehearse(caller, request, candidate.clone()).await?;
                 let origin = if request.temporary_app {

@@ -12,7 +12,7 @@ use yarn_sysfs_executor::Process;
 use crate::containers::Containers;
 use crate::resources::files;
 
-/// A job that forks all the time shows new processes at each look, but their parents have moved by then.
+/// A job that keeps forking shows new processes in every round. By now they inherit the cgroups from their parents.
 const MAX_ROUNDS: usize = 5;
 
 impl Containers {

@@ -132,7 +132,7 @@ impl Containers {
         }
     }
 
-    /// The handlers keep what the container held until its removal has run, so a retry meets nobody else's.
+    /// The container keeps its resources until their removal has run. So a retry cannot remove another container's.
     async fn remove_own(&self, record: &ContainerRecord) {
         let allocation = record.allocation.clone();
         let exclusive = match self.0.chain.may_release_early() {
@@ -190,7 +190,7 @@ impl Containers {
             };
             tracing::warn!(id = record.id(), %error, "cannot clean up after a container");
             let is_cgroups = matches!(op, Op::RemoveCgroup { .. });
-            // A refusal would only be repeated, and a class goes with an interface that has gone.
+            // Do not retry a refusal, which would repeat. Nor a traffic class, which fails when its interface has gone.
             match error {
                 Error::Failed { .. } if is_cgroups => failed.push(op),
                 Error::Setup(_) => failed.push(op),
@@ -200,7 +200,7 @@ impl Containers {
         failed
     }
 
-    /// Nobody learns of the end before a crash of the daemon would keep it.
+    /// Stores the end before anybody is told of it, so that a crash of the daemon cannot lose it.
     async fn store_end(&self, record: &ContainerRecord) -> ContainerRecord {
         let mut ended = self.record(record.id()).unwrap_or_else(|| record.clone());
         ended.ended_at = Some(now_ms());

@@ -101,7 +101,8 @@ pub(crate) async fn describe(
     })
 }
 
-/// Under Hadoop's default executor every job runs as the daemon's user, so that user's own `run` is bound too.
+/// Whether the container must stay within its caller's limits. That includes `run` by the daemon's own user,
+/// since under Hadoop's default executor every job runs as that user.
 fn is_bound(caller: Caller, new: &NewContainer) -> bool {
     !caller.is_admin || (caller.uid != 0 && new.kind == ContainerKind::Run)
 }

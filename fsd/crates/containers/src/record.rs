@@ -53,7 +53,7 @@ pub(crate) struct ContainerRecord {
     pub uid: u32,
     /// Who asked for it, and so who may change its limits and report its exit.
     pub launcher: u32,
-    /// Who may see it too. Under Hadoop's setuid launcher, only this is the job's user.
+    /// One more user who may see it. Under Hadoop's setuid launcher, no other field names the job's user.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_owner: Option<u32>,
     /// What its `/etc/hosts` holds beside the members, if it has asked for those.
@@ -112,8 +112,8 @@ impl ContainerRecord {
             && self.allocation.limits == other.allocation.limits
     }
 
-    /// Until when, since the boot, the other processes may outlive a first one that ended at `ended`,
-    /// and whether the daemon sends them TERM.
+    /// When to kill the other processes, if the first one ended at `ended`. Both times count from the boot.
+    /// Also returns whether the daemon sends them TERM first.
     pub fn time_for_the_rest(&self, ended: u64, stop_grace: Duration) -> (u64, bool) {
         let after = |ms: u128| ended.saturating_add(ms.try_into().unwrap_or(u64::MAX));
         match (self.grace_end.filter(|end| *end > ended), self.linger_ms) {
@@ -121,7 +121,8 @@ impl ContainerRecord {
             (None, Some(linger)) => (after(linger.into()), false),
             // YARN has sent its own TERM to every process, and has given them its own time.
             (None, None) if self.allocation.kind == ContainerKind::Yarn => (ended, false),
-            // A shell dies of a TERM that was meant for its program.
+            // The first process may be a shell that died of a TERM meant for its program. Give that program
+            // the grace period.
             (None, None) if self.exit_code == Some(TERMINATED) => (after(stop_grace.as_millis()), true),
             (None, None) => (ended, false),
         }
@@ -145,7 +146,7 @@ impl ContainerRecord {
             .or(self.last_usage.as_ref().and_then(|last| last.oom_kills));
         self.last_usage = Some(Usage { oom_kills, ..usage });
         if oom_kills > Some(0) && self.monitor.is_some() && self.allocation.ends_on_oom_kill() {
-            // On v1 the first process can outrun the kill that follows its child's.
+            // On v1, the first process can exit by itself before the daemon reacts to its child's OOM kill.
             self.exit_code = Some(KILLED);
         }
     }
@@ -160,7 +161,7 @@ impl ContainerRecord {
             && (!self.is_managed() || self.allocation.ends_on_oom_kill() || self.exit_code == Some(KILLED))
     }
 
-    /// With the usage that it ended with, but not a running container's.
+    /// Includes the final usage of an ended container. The usage of a running one is left out.
     pub fn brief(&self) -> ContainerInfo {
         ContainerInfo {
             id: self.id().into(),

@@ -120,7 +120,7 @@ impl Containers {
     }
 
     pub async fn signal_as(&self, caller: Caller, id: &str, signal: i32) -> Outcome {
-        // Not for every user: their process may since have become a setuid program.
+        // Only admins: the user's process may have executed a setuid program since it started.
         caller.require_admin("signal a container")?;
         let record = self.find(caller, id)?;
         if signal == libc::SIGTERM {

@@ -42,7 +42,7 @@ impl Containers {
         Arrival(self, app.clone())
     }
 
-    /// Removes `app` if it is temporary and only `leaving` uses it. Returns whether that settles it.
+    /// Removes `app` if it is temporary and only `leaving` uses it. Returns false if it must be tried again.
     pub(crate) async fn try_to_drop_app(&self, app: &AppId, leaving: Option<Process>) -> bool {
         !self.is_temporary(app)
             || matches!(
@@ -51,7 +51,7 @@ impl Containers {
             )
     }
 
-    /// Keeps trying in the background, until `app` is gone or has a container that will take it along.
+    /// Keeps trying in the background, until `app` is gone, or has a container whose end will remove it.
     pub(crate) fn drop_app_later(&self, app: AppId) {
         let this = self.clone();
         self.0
@@ -90,7 +90,8 @@ impl Containers {
             .host
             .tasks
             .spawn_finite("sweep temporary applications", async move {
-                // One that goes and is added again is a new one, whose container may still be coming.
+                // Forget those that are removed meanwhile. If the name is added again, its container may
+                // still be on its way.
                 let strike_off_removed = async {
                     while !unused.is_empty() {
                         match events.recv().await {

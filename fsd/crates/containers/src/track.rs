@@ -43,7 +43,7 @@ impl Containers {
             self.0.host.node.restore_containers(app, self.files(app));
         }
         self.sweep_later();
-        // A monitor leaves a note for an end that is stored too, if a crash cut off the reply.
+        // Check ended containers too: if a crash cut off the reply, the monitor left a note for an end that is stored.
         for record in records
             .iter()
             .filter(|record| record.is_running() || record.monitor.is_some())

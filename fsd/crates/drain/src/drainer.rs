@@ -111,7 +111,7 @@ impl Drainer {
         report.application_count = progress.applications.as_ref().map(|all| all.len() as u64);
         let may_see =
             |id: &_| caller.is_admin || self.node.app(id).is_some_and(|app| app.owner.uid == caller.uid);
-        // Queued containers have no record here, and without the plug-in none has.
+        // Add YARN's own list. The daemon has no record of queued containers, and without the plug-in of any.
         let of_yarn = progress.container_ids.iter().filter(|_| report.draining);
         let visible = of_yarn.filter(|id| may_see(&id.application().into()));
         report.remaining.extend(visible.map(ToString::to_string));

@@ -23,7 +23,7 @@ pub struct Findings {
 
 #[derive(Serialize)]
 pub struct SharedCheck {
-    /// As the first of `hosts` words it. `finding` is empty for one that passed.
+    /// The check as the first of `hosts` reported it. `finding` is empty if it passed.
     #[serde(flatten)]
     pub check: Check,
     pub hosts: Vec<String>,

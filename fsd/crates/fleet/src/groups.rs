@@ -11,7 +11,7 @@ const SHORTEST_MASKED_NUMBER: usize = 4;
 pub struct Group {
     pub value: String,
     pub hosts: Vec<String>,
-    /// Whose words `value` has, if the others' differ in a name or a number.
+    /// The host whose message is in `value`. It is set if the other hosts' messages differ in a name or a number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub as_on: Option<String>,
 }

@@ -113,7 +113,7 @@ impl ManifestProgress {
         manifest_id: Option<String>,
         histories: &mut BTreeMap<String, History>,
     ) -> Self {
-        // Even one that has only just gone runs no job, and reads the manifest if it comes back.
+        // No grace here: a host that has only just left runs no job, and reads the manifest if it comes back.
         let departed = fleet.take_departed(&mut nodes, Duration::ZERO);
         histories.retain(|host, _| !departed.contains(host));
         let manifest_id = manifest_id.or_else(|| {

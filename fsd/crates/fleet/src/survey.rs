@@ -62,7 +62,7 @@ pub(crate) async fn survey<T>(
 ) -> Vec<Answer<T>> {
     let deadline = Instant::now() + pace.timeout;
     let mut replies = BTreeMap::new();
-    // Those that ran out of their share of the time get what the others have left of it.
+    // The second pass gives the time that is left to the nodes that timed out in the first.
     for _ in 0..2 {
         let unanswered = nodes
             .iter()
@@ -110,8 +110,9 @@ async fn ask_in_waves<T>(
 }
 
 impl Fleet {
-    /// Takes out the hosts that have left the cluster, and returns their names. The ResourceManager lists
-    /// those for good, just as it does a machine that has died. So one that it heard from within `grace` stays.
+    /// Takes out the hosts that have left the cluster, and returns their names. The ResourceManager lists a
+    /// host that left exactly like one that died. So a host stays in `answers` until it has been silent for
+    /// `grace`.
     pub(crate) fn take_departed<T>(&self, answers: &mut Vec<Answer<T>>, grace: Duration) -> Vec<String> {
         let has_departed = |answer: &Answer<T>| {
             let silence = now_ms().saturating_sub(answer.node.health_checked_at.unwrap_or(0));

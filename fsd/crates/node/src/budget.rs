@@ -20,7 +20,7 @@ pub const FILE_BYTES: u64 = 512;
 /// What a registration and one of its ports take in the agent and on disk, at most.
 const REGISTRATION_BYTES: u64 = 2048;
 const PORT_BYTES: u64 = 256;
-/// Jobs' documents can never take the rest of a total from root.
+/// The most of each total that jobs may take. The rest is always left for root.
 const ALL_JOBS_PERCENT: u8 = 90;
 
 /// Applications, document bytes and derived bytes, in the order of [`RESOURCES`].

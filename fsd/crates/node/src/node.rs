@@ -82,7 +82,7 @@ impl Node {
         })
     }
 
-    /// For a daemon that no longer replicates: each view is then all that there is. Call it before [`Node::start`].
+    /// Marks every view as current, for a daemon that no longer replicates. Call it before [`Node::start`].
     pub fn forget_staleness(&self) {
         let mut state = self.context.state();
         for entry in state

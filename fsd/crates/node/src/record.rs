@@ -38,7 +38,8 @@ pub struct AppRecord {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredReplica {
-    /// Of the table that `state` describes. Release 0.2.0 keeps this field while it changes the table.
+    /// The checksum of the table that `state` describes. It reveals a change by release 0.2.0, which leaves
+    /// `state` as it is.
     /// It is filled in as the record is written.
     pub table_crc32: u32,
     pub state: ReplicaState,

@@ -12,7 +12,7 @@ use crate::record_parts::{Base, CHANGE_RECORDS, Changes};
 
 /// A smaller table is always written whole.
 const LARGE_TABLE_ROWS: usize = 128;
-/// How long a change waits for the whole record before it. After that, it is written whole too.
+/// How long a change waits for the previous whole record to be stored. After that, it writes a whole record itself.
 const BASE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Writes the whole record, in two steps. It blocks.

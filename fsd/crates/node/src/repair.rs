@@ -24,7 +24,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 pub enum Views {
     All,
     WithContainers,
-    /// Those that are not waiting to be rendered whole, as all are after a restart.
+    /// The views that are not due for a full rendering. After a restart, all views are due.
     Clean,
 }
 

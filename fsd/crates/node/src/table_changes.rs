@@ -62,8 +62,8 @@ impl Node {
             if is_of_address {
                 return Err(NodeError::NotDurable(error));
             }
-            // No process outlives a power cut, and the store's spare copy outlives a crash.
-            // So a bad disk fails no job.
+            // A disk error fails no job: the store's spare copy survives a crash, and a power cut ends the
+            // members anyway.
             tracing::warn!(app = %id, %error, "a change of members is not stored yet");
         }
         Ok(Some(outcome))

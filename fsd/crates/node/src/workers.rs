@@ -14,14 +14,14 @@ use crate::error::NodeError;
 use crate::locked_app::LockedApp;
 use crate::view::{self, Part};
 
-/// For a change to start, and again for it to finish. The supervisor replaces a hung server sooner.
+/// A change has this long to start, and this long again to finish. A hung server is replaced well within it.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Workers {
     context: Arc<Context>,
     app_locks: Semaphores<AppId>,
-    /// Lets one change of each party wait for an application's lock, so that a blocked view ties up
-    /// one thread of its share, and nobody queues behind another's backlog.
+    /// Only one change of each party waits for an application's lock at a time. So a blocked view ties up
+    /// only one of that party's threads, and nobody queues behind another party's backlog.
     queues: Semaphores<(Party, AppId)>,
     threads: Shares,
     /// The same two for announcements that store nothing.

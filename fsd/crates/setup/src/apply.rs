@@ -80,7 +80,7 @@ impl Run {
         plan.manifest_file.iter().try_for_each(|file| self.edit(file))
     }
 
-    /// `what` completes both "would ..." and an order.
+    /// `what` starts with a verb, so that it reads well both alone and after "would".
     fn change(&mut self, what: impl Display, make: impl FnOnce() -> Result<()>) -> Result<()> {
         self.changes += 1;
         if self.only_checks {

@@ -110,7 +110,7 @@ impl Running {
         })
     }
 
-    /// Any job can start a process with that command line, and its user would be given the setuid executor.
+    /// Any job can imitate the NodeManager's command line. Its user must not get the setuid executor that way.
     fn is_trusted(&self, conf_dir: &Path) -> bool {
         let owns = |path: &Path| path.metadata().is_ok_and(|file| file.uid() == self.uid);
         let name = accounts::label_blocking(self.uid);
@@ -165,7 +165,7 @@ impl Installation {
     /// For a node whose NodeManager has not started yet.
     pub fn ask_yarn_command(conf_dir: &Path) -> Result<Self> {
         let account = account(USUAL_USER)?;
-        // The site's scripts are not root's to trust.
+        // Root must not run the site's scripts, which another user may be able to change.
         let ask = |question| {
             let mut command = Command::new("yarn");
             command.arg("--config").arg(conf_dir).arg(question);

@@ -121,7 +121,7 @@ fn remove_services(client: &Client) -> Result<()> {
     )?)
 }
 
-/// Drains the node, except while its jobs have no other to finish on.
+/// Drains the node. While its jobs have no other node to finish on, it waits instead.
 fn wait_for_jobs(client: &Client, yarn: &Yarn) -> Result<()> {
     let request = DrainRequest {
         owner: Some(DRAIN_OWNER.into()),

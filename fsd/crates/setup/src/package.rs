@@ -14,7 +14,7 @@ pub const DROP_IN: &str = "/etc/systemd/system/yarn-sysfs.service.d/hadoop-setup
 pub const UNIT: &str = "yarn-sysfs.service";
 const CONTAINERS_UNIT: &str = "yarn-sysfs-containers.service";
 
-/// Fails unless the command can run here. No other can until the result is dropped.
+/// Fails unless the command can run here. The result is a lock, which keeps a second command out until it is dropped.
 pub fn lock() -> Result<File> {
     ensure!(
         nix::unistd::geteuid().is_root(),

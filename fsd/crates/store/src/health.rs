@@ -54,7 +54,8 @@ impl Health {
         outcome
     }
 
-    /// Only a synced write proves this: a full disk still removes files, and a broken one still fills the page cache.
+    /// Call it only after a synced write. A full disk still removes files, and a broken one still accepts
+    /// cached writes.
     pub fn mark_working(&self) {
         if lock(&self.0).failure.take().is_some() {
             tracing::info!("the state disk takes writes again");

@@ -33,9 +33,9 @@ const MAX_THREADS: usize = 32;
 /// What a write has achieved when [`PendingWrite::stored`] succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
-    /// It outlives a power cut. For a change that can be refused: it is made only while somebody waits for it.
+    /// Survives a power cut. Use it for a change that can be refused: it is written only while somebody waits for it.
     Synced,
-    /// The same, but it outlives only a crash of the daemon at once, and a power cut a moment later.
+    /// Like `Synced`, but it returns before the sync. It survives a crash at once, and a power cut a moment later.
     Written,
     /// For a fact that is already true. Reads find it at once, and it is synced when the disk allows,
     /// whether or not anybody waits.

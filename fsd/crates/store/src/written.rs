@@ -1,7 +1,7 @@
 //! A write in two steps, so that readers need not wait for the sync.
 //!
-//! They may have seen what is written. So a whole draft that a crash or a failed sync left is kept, or versions
-//! would go backwards.
+//! Readers may have seen a version before it was synced. So if a crash or a failed sync leaves a whole draft,
+//! it is kept. Otherwise versions would go backwards.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -21,7 +21,7 @@ use crate::systemd;
 pub const HANDOVER_VARIABLE: &str = "YARN_SYSFS_HANDOVER";
 /// Pings are counted, and not seconds, so that a paused machine kills nothing when it wakes.
 const PINGS_BEFORE_KILL: u32 = 3;
-/// Ends a start that is busy for ever. Loading the largest state takes a small part of it.
+/// The limit for a start that stays busy and never gets ready. Loading the largest state takes far less.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(600);
 /// A killed process can be stuck in the kernel, waiting for the very server that will replace it.
 const REAP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -178,7 +178,7 @@ impl Child {
 
     /// Kills it if need be, and collects its status.
     pub fn finish(mut self) -> Exit {
-        // One that has closed its channel is on its way out, and its own status is worth a moment.
+        // A child that has closed its channel is exiting. Wait a moment for its own exit status before killing it.
         if self.read_reports() || !self.ends_within(Duration::from_millis(100)) {
             self.handle.kill().ok();
             self.ends_within(REAP_TIMEOUT);

@@ -1,7 +1,8 @@
 //! The socket that Docker's containers get. The supervisor holds it, so that calls wait while the agent is replaced.
 //!
-//! Containers mount its directory, so it can be made anew. An agent of 0.2.0 does that, and so does one that is given
-//! no socket. A second link to the supervisor's own socket shows whether that is still the one that containers reach.
+//! Containers mount the socket's directory, so an agent can replace the socket. One of release 0.2.0 does,
+//! and so does one that is given no socket. To notice that, the supervisor keeps a second link to its own
+//! socket, and compares the two.
 
 use std::fs::{self, Permissions};
 use std::os::fd::OwnedFd;

@@ -119,8 +119,8 @@ impl PersistentFds {
     }
 }
 
-/// A daemon removes its sockets only once its views fail. If they are here, the kernel may still
-/// be serving those views from its cache, and a change made now would leave them out of date.
+/// Sockets that are still here mean that the last daemon did not stop cleanly. The kernel may still serve its
+/// views from the cache, and a change made now would leave those out of date.
 ///
 /// The caller holds the lock.
 fn end_abandoned_views(config: &Settings) -> Result<()> {

@@ -34,10 +34,10 @@ pub(crate) fn stand_in() -> Result<()> {
     Ok(())
 }
 
-/// For a command that supervises a program, and so takes every process beneath itself for that program's.
+/// A command that supervises a program assumes that all its descendants belong to that program.
 ///
-/// That is untrue of process 1, and of a process that a shell left children to. Such a process runs the command
-/// once more as its child, and stays only to pass signals on and to reap. Any other gets `None`.
+/// That is false for process 1, and for a process that inherited children from a shell. In those cases this
+/// runs the command again as a child, and only passes signals on and reaps. Otherwise it returns `None`.
 pub(crate) fn run_beneath() -> Result<Option<ExitCode>> {
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let has_children = waitid(WaitId::All, peek).is_ok();

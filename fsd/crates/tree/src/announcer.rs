@@ -78,7 +78,7 @@ impl Announcer {
     /// Blocks until the root matches `entries`. Two calls at once must not name the same file.
     pub fn apply(&self, entries: Entries) -> Result<(), AnnounceError> {
         let caller = this_thread();
-        // Each system call is several round trips to the server, which comes to the same CPU for them.
+        // Each system call makes several round trips to the server. Those are faster with both threads on one CPU.
         let pinned = Pinned::new(rustix::thread::gettid(), caller.cpu);
         let stage = Request::Stage { caller, entries }.pack();
         // An attempt that fails later may have settled, and then the next one finds nothing to do.
@@ -130,7 +130,7 @@ impl Announcer {
             .iter()
             .try_for_each(|step| perform(self.mount.as_fd(), step))?;
         call::<()>(channel, &Request::Settle.pack())?;
-        // The name by which a version was touched holds it in the kernel. Looking it up now fails, which drops it.
+        // Touching a version cached a name for it, which keeps it alive. A look-up now fails, and so drops that name.
         for step in steps {
             if let Step::TouchVersion(ino) = step {
                 fs::statat(&self.mount, version(ino), AtFlags::empty()).ok();

@@ -88,11 +88,11 @@ pub trait KernelCache: Send + Sync {
     fn forget_attributes(&self, ino: Ino) -> io::Result<()>;
 }
 
-/// Sends the kernel notices. None may come from the thread that answers requests: the kernel can
-/// wait for an answer while it handles one.
+/// Sends the kernel notices. Never call it from the thread that answers requests: the kernel can wait for an
+/// answer while it handles a notice.
 ///
-/// None invalidates a name. That waits for a directory's lock, and a killed server that waits for
-/// the holder of one of its unanswered requests would never close its clone of the device.
+/// It never invalidates a name, because that waits for the directory's lock. The lock's holder may itself be
+/// waiting for this server. A killed server would then hang, and never close its clone of the device.
 pub struct Kernel(File);
 
 impl Kernel {

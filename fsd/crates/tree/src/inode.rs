@@ -20,7 +20,7 @@ pub struct Inode {
     /// The first inode that had this name. All versions share it, so it is also the name's
     /// position in a listing, which a swap must not move.
     pub lineage: Ino,
-    /// The application's directory, or the root: what a replaced version counts against.
+    /// The application's directory, or the root. A replaced version counts against this directory's limits.
     pub scope: Ino,
     pub state: State,
     /// Nanoseconds since the epoch.

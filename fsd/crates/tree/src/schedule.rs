@@ -1,7 +1,8 @@
 //! Orders the system calls of an announcement.
 //!
-//! Files become visible in the patch's order. But one whose name the kernel has not cached needs no system call
-//! for that. It is swapped together with the next change that does, and its events follow those of the others.
+//! Files become visible in the patch's order. A file whose name the kernel has not cached can be swapped with
+//! no system call. It is swapped along with the next file that needs one, and its events come after all the
+//! others.
 
 use std::collections::{HashMap, HashSet};
 

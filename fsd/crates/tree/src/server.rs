@@ -79,7 +79,7 @@ impl Server {
         Ok((server, move || session.run()))
     }
 
-    /// Returns unless a request is stuck, since every request takes the same lock.
+    /// Blocks if a request is stuck, since every request takes the same lock.
     pub fn check(&self) {
         // An announcement may be stuck, and must not keep the FUSE thread on one CPU.
         self.shared.lock().unpin_fuse_thread();

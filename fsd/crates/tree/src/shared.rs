@@ -60,7 +60,7 @@ impl Shared {
         self.chores.send(chore).ok();
     }
 
-    /// What tells the watchers of the versions that an announcement has replaced. With no step to make, it settles.
+    /// The steps that notify the watchers of replaced versions. If there are none, this settles the announcement.
     pub fn old_versions(&self, thread: u32) -> io::Result<OldVersions> {
         let (predecessors, deferred) = self.lock().predecessors(thread)?;
         Ok(OldVersions {

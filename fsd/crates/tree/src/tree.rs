@@ -19,7 +19,7 @@ pub struct Tree {
     index: Index,
     journal: Journal,
     pub blobs: Blobs,
-    /// Files whose name the kernel must ask for before it uses it. A new server knows of none, which is safe.
+    /// Files whose names the kernel is known not to have cached. A new server starts with none, which is the safe side.
     pub uncached: HashSet<Ino>,
     /// Files that are announced, except to the watchers of their older versions. A new server announces them again.
     pub deferred: HashSet<Ino>,

@@ -185,8 +185,8 @@ impl Feed {
 
     /// Those that YARN has lost, or that `have_left` the application.
     ///
-    /// None, if `attempt` is not the latest. A leader that has been replaced without knowing it must not
-    /// give up the followers that would stop it.
+    /// Empty if `attempt` is not the latest. A leader that was replaced without knowing it must keep its
+    /// followers, because their refusals are what stops it.
     pub async fn lost_among(
         &self,
         attempt: AttemptId,

@@ -30,7 +30,7 @@ pub(super) async fn follow(host: Host, state: Arc<YarnState>) {
         match step {
             Step::AskAbout(id) => ask_about(&host, &state, id).await,
             Step::AskAboutAll => {
-                // The source's health has any error, and each application is still asked about in its turn.
+                // An error is already recorded for `status`, and each application is still asked about in its turn.
                 if let Ok(reports) = state.resource_manager.live_apps().await {
                     for report in reports {
                         learn(&host, &state, &report).await;
@@ -70,7 +70,7 @@ async fn ask_about(host: &Host, state: &YarnState, id: ApplicationId) {
     }
 }
 
-/// An id that YARN has never known may be anybody's. One that it has forgotten has ended.
+/// YARN does not know the id. If it once did, the application has ended. If not, a user may have made the id up.
 async fn learn_unknown(host: &Host, state: &YarnState, id: ApplicationId) {
     state.update(id, |app| {
         app.is_answered = true;
@@ -114,7 +114,7 @@ fn pass_address_on(state: &YarnState, report: &AppReport) -> Result<()> {
             .map_or(1, |container| container.attempt.attempt),
         host,
         port,
-        // The same on every node, and earlier than any address that the master sets itself, which so wins.
+        // The start time is the same on every node. It is also early, so an address that the master sets itself wins.
         timestamp: report.started_time.unwrap_or_default(),
     };
     if let Some(addresses) = state.master_addresses.get() {

@@ -38,8 +38,8 @@ impl NodeList {
             .map(|(host, _)| host.as_str())
     }
 
-    /// A new ResourceManager never lists a node that died before it took over. So a node that it has
-    /// lacked for as long as YARN itself waits for one, `expiry`, is lost too.
+    /// A new ResourceManager never lists a node that died before it took over. So a node also counts as lost
+    /// once it has been missing from the list for `expiry`, which is YARN's own timeout.
     pub fn is_lost(&mut self, host: &str, expiry: Duration) -> bool {
         let Some(now) = self.fetched_at else {
             return false;

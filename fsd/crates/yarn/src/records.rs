@@ -71,7 +71,7 @@ fn track_all(host: &Host, state: &YarnState) {
         tracker.apps.retain(|id, _| present.contains_key(id));
         for (id, view) in present {
             note_view(tracker, id, view.is_unverified);
-            // Only the NodeManager's list makes such a view, and a crash may have lost the record of that.
+            // A view that YARN added was once listed by the NodeManager, even if a crash lost that record.
             tracker.apps.entry(id).or_default().record.listed |= view.origin == origin::YARN;
         }
     });

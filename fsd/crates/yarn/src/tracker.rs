@@ -53,7 +53,7 @@ pub(crate) struct App {
     pub dormant: bool,
     /// The daemon on the master's node answers, and says that the master runs there.
     pub confirmed: bool,
-    /// An ordinary user added it, and YARN has not said whose it is. It gets the least attention.
+    /// An ordinary user added it, and YARN has not said whose it is. It is polled least often.
     pub is_unverified: bool,
 }
 

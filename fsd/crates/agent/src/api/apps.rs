@@ -86,7 +86,7 @@ pub(super) async fn intended_owner(
 ) -> Result<Owner, ApiError> {
     match owned(daemon, caller, id) {
         Err(NodeError::NoSuchApp(_)) => Ok(caller.owner(user).await?),
-        // The user who added it in advance has no say in whose it is.
+        // An admin's request decides the owner, even if a user added this YARN id first.
         Ok(app) if app.is_unverified && caller.is_admin => Ok(caller.owner(user).await?),
         Ok(app)
             if user.is_some_and(|user| user != app.owner.user)

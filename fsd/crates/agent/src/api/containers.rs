@@ -167,7 +167,7 @@ async fn wait_for_container(
     Path(id): Path<String>,
 ) -> Reply<ContainerInfo> {
     daemon.containers.get_as(caller, &id).await?;
-    // Answers now and then even so, so that the caller's timeout can tell a long wait from a dead daemon.
+    // Answer after 20 s even if it still runs, so that the caller can tell a long wait from a dead daemon.
     let _ = tokio::time::timeout(Duration::from_secs(20), daemon.containers.wait(&id)).await;
     Ok(Json(daemon.containers.get_as(caller, &id).await?))
 }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::ApiError;
 
-/// A caller may send a change and not stay for the reply, so nothing is given up sooner.
+/// A caller may send a change and leave without the reply. So the work gets this long before it is cancelled.
 const GRACE: Duration = Duration::from_secs(1);
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -22,11 +22,11 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct SharedStream(pub Arc<UnixStream>);
 
-/// It has no stream on TCP, where the two kinds of closing look alike.
+/// `None` on TCP, where a caller that has gone looks the same as one that has only finished sending.
 pub struct Hangup(Option<SharedStream>);
 
 impl Hangup {
-    /// Drops `work` if the caller goes. So a change that waits for another node is not made long after.
+    /// Drops `work` if the caller goes. Otherwise a change that waits for another node could take effect much later.
     pub async fn cancels<T, E: Into<ApiError>>(
         self,
         work: impl Future<Output = Result<T, E>>,

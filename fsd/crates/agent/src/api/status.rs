@@ -39,7 +39,7 @@ async fn get_summary(
 ) -> Result<Json<NodeSummary>, ApiError> {
     caller.require_admin("read the node's summary")?;
     daemon.store.inspect().await;
-    // Before the status, so that the services are never older than the manifest that they are compared with.
+    // Read the manifest before the status, so that the services' states are at least as recent as it is.
     let wanted = daemon.services.wanted();
     let mut status = without_lists(&daemon, caller);
     let fault = health::mount_fault(&daemon).or(daemon.store.trouble_line());

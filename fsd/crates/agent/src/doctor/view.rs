@@ -29,7 +29,7 @@ pub(super) fn check() -> Check {
     let (finding, fix) = said
         .split_once("; ")
         .unwrap_or((said, "`sudo dmesg` may show what refused it"));
-    // A daemon can serve without this caller's `run`. It cannot where even a privileged process may not mount.
+    // If even a privileged process cannot mount, the daemon cannot either. Otherwise only this caller's `run` fails.
     match capabilities(None) {
         Ok(sets) if sets.effective.contains(CapabilitySet::SYS_ADMIN) => RUN.failed(finding, fix),
         _ => RUN.warning(finding, fix),

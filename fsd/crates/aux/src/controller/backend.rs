@@ -38,7 +38,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Removes the service's directory and its record.
     async fn remove(&self);
 
-    /// Has the router told of the daemon's own applications and containers from now on.
+    /// From now on, passes the daemon's own application and container events to the router.
     fn follow_events(&self);
 }
 

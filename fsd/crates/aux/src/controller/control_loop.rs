@@ -78,7 +78,7 @@ impl ServiceController {
         }
     }
 
-    /// The start of a spread in which this node's turn is one whole period from now.
+    /// A start time for the spread that makes this node's turn come one whole period from now.
     fn next_spread_start(&self) -> u64 {
         let rest = self
             .target()
@@ -108,7 +108,7 @@ impl ServiceController {
         self.defer_to_next_spread().await;
     }
 
-    /// A cause that ends for all nodes at once, such as a missing file, must not restart them all at once.
+    /// The cause, such as a missing file, may end on all nodes at once. Spread their retries out again.
     async fn defer_to_next_spread(&mut self) {
         let start = self.next_spread_start();
         if let Some(deferral) = &mut self.record.deferral {

@@ -49,7 +49,7 @@ impl ServiceController {
         let Some(launched) = self.record.launched.take() else {
             return Inherited::Nothing;
         };
-        // Only a service inside the agent can fail to be made, and that one has ended with the agent.
+        // `create` can fail only for an in-process service, and that died with the last agent.
         let Ok(instance) = self.backend.create(&launched.spec, launched.run) else {
             return Inherited::Nothing;
         };
@@ -129,7 +129,8 @@ impl ServiceController {
     async fn check(&self, instance: &Instance) -> Result<()> {
         guarded(self.shared.timeouts.start, "its check", instance.service.init()).await?;
         if self.live.is_some() {
-            // On a disk that takes no record, neither version might start again.
+            // If the disk cannot store a record, neither version might start again. So test it before
+            // stopping the old one.
             let saved = self.backend.save(&self.record).await;
             saved.context("the running version stays until the state disk works")?;
         }
@@ -205,7 +206,7 @@ impl ServiceController {
 
     /// Runs `step`, unless the manifest stops asking for `spec` or the old version fails first.
     async fn race<T>(&self, spec: &Spec, step: impl Future<Output = Result<T>>) -> Raced<T> {
-        // The proven version is also the way back, so no edit makes its start pointless.
+        // An edit cancels only a candidate's start. The proven version is the fallback, so its start always goes on.
         let is_candidate = self.record.proven.as_ref() != Some(spec);
         tokio::select! {
             biased;

@@ -89,7 +89,7 @@ impl ServiceController {
             return Some(wanted);
         };
         let is_new = wanted.replaces(proven) && self.rejection().is_none();
-        // With the service down for good there is nothing to protect, and an edit may be the cure.
+        // A service that stays down has nothing to lose, so try any edit, even one with the same version.
         let is_edited = wanted.version != proven.version || !proven.differences(wanted).is_empty();
         (is_new || (self.stays_down() && is_edited)).then_some(wanted)
     }
@@ -120,7 +120,7 @@ impl ServiceController {
         self.restart_backoff.fail();
     }
 
-    /// For what has already happened. A full disk is no reason to stop a service that works.
+    /// Stores what has already happened. A failure is only logged: a full disk must not stop a service that works.
     pub async fn save(&self) {
         if let Err(error) = self.backend.save(&self.record).await {
             tracing::warn!(service = %self.name, %error, "a service's state is not stored yet");

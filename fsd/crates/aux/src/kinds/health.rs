@@ -25,7 +25,7 @@ const MIN_UPTIME: Duration = Duration::from_secs(1);
 const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
 const READINESS_BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(200));
 
-/// Why the service failed a check. An error around it means that the daemon could not make the check.
+/// Why the service failed a check. In a `Result`, an `Err` instead means that the daemon could not run the check.
 type Fault = Option<String>;
 
 pub(super) struct Health {

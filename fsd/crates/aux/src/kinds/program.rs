@@ -27,7 +27,7 @@ impl ServiceKind for Program {
 
     fn create(&self, context: &Arc<AuxContext>, spec: &Spec, run: u64) -> Result<Instance> {
         let readiness = match (&spec.readiness, &spec.liveness) {
-            // Otherwise a program that is slow to start would count as dead.
+            // Wait for the liveness check instead. Otherwise it would fail a program that is only slow to start.
             (HealthCheck::Default, Some(liveness)) => &liveness.check,
             (readiness, _) => readiness,
         };

@@ -13,9 +13,9 @@ use super::spec::{ServiceName, Spec};
 pub(crate) struct Manifest {
     pub services: Vec<Spec>,
     pub refused: Vec<Refusal>,
-    /// Names the fields that were passed over, as Hadoop would. Each may be a slip.
+    /// The unknown fields. They are ignored, as in Hadoop, but reported, since each may be a typo.
     pub ignored: Vec<String>,
-    /// Apart from `services`, so that a change of these alone is no edit of what runs.
+    /// Kept apart from `services`, so that changing only these does not count as an edit of a service.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rollouts: BTreeMap<ServiceName, Rollout>,
     #[serde(flatten)]

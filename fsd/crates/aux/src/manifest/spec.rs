@@ -43,7 +43,7 @@ impl ServiceName {
         &self.0
     }
 
-    /// Whether `written` is this name, or is it but for a slip such as `.` for `_`.
+    /// Whether `written` is this name, or a typo for it, such as one with `.` for `_`.
     pub fn resembles(&self, written: &str) -> bool {
         written.replace(|c| !Self::allows(c), "_") == self.0
     }
@@ -181,7 +181,7 @@ impl Spec {
             })
     }
 
-    /// Whether this is another version than `running`. Where none can be given, any change makes one.
+    /// Whether this is another version than `running`. The site files have no versions, so there any change counts.
     pub fn replaces(&self, running: &Self) -> bool {
         self.version != running.version || (self.from_site && !self.differences(running).is_empty())
     }

@@ -79,7 +79,7 @@ fn builder(authority: &str, conf: &HadoopConf) -> ClientBuilder {
         .find_map(|key| conf.get_trimmed(key))
         .filter(|uri| uri.starts_with("kms://"));
     settings.extend(kms.map(|uri| (KEY_PROVIDER_KEY.into(), uri)));
-    // The next poll is the retry. A random order gets that one past a NameNode that hangs.
+    // Retry little, since the next poll tries again. With a random order, that poll can avoid a hung NameNode.
     settings.push(("dfs.client.failover.max.attempts".into(), "4".into()));
     settings.push(("dfs.client.failover.sleep.base.millis".into(), "100".into()));
     settings.push((

@@ -158,7 +158,7 @@ impl Storage {
             return Ok(cluster.authority.clone());
         }
         match self.default_fs().as_deref().map(Location::parse) {
-            // The default's port is no use for another protocol, but a name service has none.
+            // Use the default filesystem's authority, unless it has a port for another protocol.
             Some(Ok(Location::Remote(default, _)))
                 if default.scheme == cluster.scheme || !has_port(&default.authority) =>
             {

@@ -133,7 +133,7 @@ fn ports_of(row: &Row) -> impl Iterator<Item = u16> {
 /// Whether `other` may keep `row` from a port.
 fn is_rival(other: &Claim, app: &App, row: &Row) -> bool {
     let is_same_container = row.container.is_some() && other.row.container == row.container;
-    // Anybody can name any address, which must not keep another user's job from starting.
+    // Ignore an address that another user only claims to have. Otherwise anybody could block this job's start.
     let is_hearsay = other.owner != app.owner.uid && other.row.chose_address;
     !other.row.is_stopped() && other.row.holder != row.holder && !is_same_container && !is_hearsay
 }

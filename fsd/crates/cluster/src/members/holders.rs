@@ -184,7 +184,7 @@ impl Holders {
                 lock(&self.followed).remove(&(app.clone(), holder.clone()));
             }
             if let Some(app) = self.node.app(app) {
-                // A join by one of them may have landed after the report.
+                // One of these holders may have had a join in flight, which added a row after the report.
                 let table = &app.table;
                 let has_landed = !table
                     .edits_of_fact(table.here(), &Change::End(holders))

@@ -61,7 +61,7 @@ impl Follower {
         let term = local.state.position.term;
         if !Arc::ptr_eq(&before, &local.state.table) {
             local.rejoin_dropped(&before);
-            // A leader that this node has promised took them in its handover.
+            // Send the addresses from before there was a leader, unless this leader already took them in its handover.
             if position.is_start() && local.promised != term {
                 local.send_own_addresses(&before);
             }

@@ -57,7 +57,7 @@ impl Leader {
         {
             leader.append(local, &name, Event::Enrolled { run: local.run }, Vec::new());
         }
-        // This entry is of the new term, so a copy of it also secures what earlier terms left.
+        // Start the term with an entry. A follower that stores it has also stored all that earlier terms left.
         leader.append(local, &name, Event::Confirmed, Vec::new());
         leader
             .uncopied
@@ -92,7 +92,7 @@ impl Leader {
         if session.is_some_and(|session| session.is_confirmed) && position.term == local.promised {
             self.copied = self.copied.max(position);
         }
-        // A message that an earlier run left in the network has not seen its successor's session.
+        // Enrol a new run of the agent. A late message from an old run has a position before the present session.
         if session.is_none_or(|session| session.run != run && position >= session.since) {
             self.append(local, from, Event::Enrolled { run }, Vec::new());
         }
@@ -174,7 +174,7 @@ impl Leader {
                     return Some(publish);
                 }
             };
-            // A refusal is an entry too: a leader that has been replaced must not give one.
+            // Log a refusal too, so that it needs a second copy. A leader that has been replaced then cannot refuse.
             let event = Event::Answered {
                 number: *number,
                 reply,
@@ -217,8 +217,8 @@ impl Leader {
         self.send_entries(local);
     }
 
-    /// A new leader finds the nodes to ask in each other's copies. So a follower's copy counts only
-    /// once a follower that came before it has stored its enrolment.
+    /// Marks the followers whose copies count. A new leader learns whom to ask from the copies that it finds.
+    /// So a follower counts only once an earlier follower has stored the entry that enrolled it.
     fn confirm_followers(&mut self, local: &mut Local) {
         let waiting = local
             .state

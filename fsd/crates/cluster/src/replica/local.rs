@@ -120,7 +120,7 @@ impl Local {
 
     pub fn answer(&self, wants_copy: bool) -> Answer {
         let state = &self.state;
-        // No leader has seen what is in a copy at the start, so it is always wanted.
+        // A copy at the start position holds changes that no leader has seen, so always send it.
         let sends_copy = wants_copy || state.position.is_start();
         Answer {
             position: state.position,

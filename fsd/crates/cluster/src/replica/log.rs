@@ -15,7 +15,7 @@ pub struct Term {
     pub attempt: u32,
     /// It rises when the same master's daemon has to take the table over again.
     pub round: u32,
-    /// The leader's run. It keeps a daemon that lost its disk from using a round twice.
+    /// The run of the leader's agent. A daemon that lost its disk may repeat a round, but never a run.
     pub run: u64,
 }
 

@@ -115,7 +115,7 @@ impl Replica {
         }
     }
 
-    /// Takes YARN's word. Only a later attempt is news, and it ends this node's part in the one before.
+    /// Sets the master that YARN names. Only a later attempt counts, and it ends this node's role in the earlier one.
     pub fn set_master(&mut self, master: Master) {
         if master.attempt > self.local.attempt() {
             self.local.master = Some(master);

@@ -16,7 +16,7 @@ pub enum Safeguard {
     WaitForEveryNode,
     /// The last leader is the one of the attempt just before.
     LastAttempt,
-    /// A node that may have led this attempt, and lost its disk, trusts no short cut.
+    /// A node that lost its disk may have led this attempt before, so it must ask every node.
     NeverLed,
     /// One follower must promise too, in case the last leader loses its disk.
     SecondPromise,

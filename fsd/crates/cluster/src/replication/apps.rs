@@ -208,7 +208,7 @@ impl Replication {
 
     fn answer_without_task(&self, to: &NodeName, id: ApplicationId, message: &Message) {
         self.feed().ask_about(id);
-        // What a view holds may matter to a handover, so that must wait until the view has its task.
+        // A view may hold data that a handover needs. So never answer "nothing" for one whose task has yet to start.
         let has_view = self.context.node.sharing(&id.into()).is_some();
         if let Some(reply) = message
             .blank_reply()

@@ -28,7 +28,7 @@ pub enum Wanted {
 pub enum Patience {
     /// The call fails if the leader has not answered by then.
     Until(Instant),
-    /// For a fact: the call succeeds by then in any case, since this node shows it and will send it.
+    /// For a fact, such as a death. The call succeeds at this time at the latest, and the leader is told later.
     AtMost(Instant),
 }
 
@@ -65,7 +65,7 @@ impl Callers {
         self.0.values().map(|waiter| waiter.patience.deadline()).min()
     }
 
-    /// `disk_error` says why this node has not stored the change. That fails no member.
+    /// `disk_error` says why this node has not stored the change. A member's change succeeds in spite of it.
     pub fn answer(&mut self, number: u64, reply: Reply, disk_error: Option<&StoreError>) {
         let Some(waiter) = self.0.remove(&number) else {
             return;

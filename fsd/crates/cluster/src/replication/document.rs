@@ -77,7 +77,7 @@ impl Document {
         self.stored.as_ref().map(|(version, _)| *version)
     }
 
-    /// Takes note of a document that was stored past this task. Returns whether there is one.
+    /// Picks up a document that was stored without going through this task. Returns whether there was one.
     pub async fn refresh(&mut self) -> Result<bool, NodeError> {
         let version = self.context.node.document_version(&self.app.into());
         if version == self.version() {
@@ -136,8 +136,8 @@ impl Document {
         Ok(self.listed.insert(listed))
     }
 
-    /// A YARN service pushes its document to each node, so this one's may be ahead of the leader's.
-    /// While it may be, only a change of the leader's is wanted.
+    /// A YARN service pushes its document to each node, so this node's may be newer than the leader's. During
+    /// that time, ask for the leader's document only if it changes.
     pub fn holding(&self, is_service: bool) -> Holding {
         let declined = self
             .declined
@@ -245,7 +245,7 @@ impl Document {
         }
     }
 
-    /// The leader has sent no document. Unless its own was declined, this node has that.
+    /// The leader sent no document. That means that this node has the leader's, unless it has declined that one.
     pub fn confirm(&mut self) {
         if self
             .declined
@@ -284,7 +284,7 @@ impl Document {
         }
     }
 
-    /// What a caller on this node means by its precondition, whose versions hold only here.
+    /// Translates a caller's precondition for the leader, since version numbers mean nothing on another node.
     pub fn expected(&self, precondition: &Precondition) -> Option<Expected> {
         match precondition {
             Precondition::None => Some(Expected::Anything),

@@ -14,7 +14,7 @@ use yarn_sysfs_client::ApplicationId;
 use super::delta;
 
 const VERSIONS_PER_APPLICATION: usize = 8;
-/// Instead of a larger one the document itself is sent, which is in memory already.
+/// If a delta is larger than this, the whole document is sent instead. That is in memory already.
 const MAX_DELTA_BYTES: usize = 96 << 10;
 
 #[derive(Clone, Debug, PartialEq)]

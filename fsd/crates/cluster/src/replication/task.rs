@@ -220,7 +220,8 @@ impl Task {
             has_registered,
             ..
         } = &self.location;
-        // Until the master's container has been here, a later agent could not tell that this one has led.
+        // Lead only once the master's container has been seen here. Before that, a later agent could not tell
+        // that this one had led.
         let is_ripe = |node: &NodeName| node != self.replica.table().here() || *is_hosted || *has_registered;
         if let Some((attempt, node)) = master
             .clone()
@@ -440,7 +441,7 @@ impl Task {
         Ok(())
     }
 
-    /// It fails only if the application has gone: what the replica has said must not be dropped.
+    /// It fails only if the application has gone. Any other failure would lose the replica's output.
     ///
     /// `entries` leave as soon as a crash could not take them back, so that the leader and its followers
     /// sync at the same time. No caller is answered before its own node's sync.
@@ -489,7 +490,7 @@ impl Task {
                 (shown, disk_error) => break shown.map(|()| disk_error),
             }
         };
-        // The store's spare copy outlives a crash, and no process outlives a power cut. So a bad disk fails no job.
+        // A disk error fails no job: the store's spare copy survives a crash, and a power cut ends the members anyway.
         self.disk_error = synced?;
         self.stored = (table, stored, stale_since);
         Ok(())

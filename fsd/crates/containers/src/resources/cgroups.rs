@@ -21,7 +21,7 @@ const HADOOPS: &str = "the container runs in a cgroup of Hadoop's in that hierar
 /// In a handler's list of controllers: it needs `net_cls`, or failing that any v2 cgroup.
 pub const NET_CLS: &str = "net_cls";
 
-/// The error says why the host offers no cgroup. A failure to find that out is an `io::Error` around it.
+/// `Err` says why the host offers no cgroup. If even that cannot be found out, an outer `io::Error` is returned.
 type Verdict<T = ()> = Result<T, String>;
 
 /// What [`Cgroups::discover`] is to look for.

@@ -195,8 +195,7 @@ impl Chain {
             .filter(is_unused)
     }
 
-    /// Each controller has one owner, so a handler stands back where Hadoop has its controller.
-    /// It also does where it would only fail a job of YARN's.
+    /// The handlers that apply. One is left out if Hadoop owns its controller, or if it could only fail a YARN job.
     fn handlers_of(&self, container: &Allocation) -> Vec<&dyn ResourceHandler> {
         let stands_back = |controller: &&str| {
             container.hadoop.find(controller).is_some() || hadoop::does_without(container, controller)

@@ -153,7 +153,7 @@ impl Group {
         })
     }
 
-    /// The process that writes the container's log uses its CPU and disk. v2 cannot leave out the rest.
+    /// Puts the log's writer under the container's CPU and disk limits. On v2 it gets the other limits too.
     pub(crate) fn join_logger(&self, logger: Process) -> impl Iterator<Item = Op> {
         let limits_logging = |name: &String| ["cpu", "cpuacct", "io"].contains(&name.as_str());
         let cgroups = self

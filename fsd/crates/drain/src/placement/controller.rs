@@ -73,7 +73,7 @@ pub(crate) fn start(host: &Host, state: &Arc<YarnState>, control: &DrainControl)
 
 impl Controller {
     async fn run(mut self) {
-        // Its jitter parts two nodes that keep shrinking at the same moment.
+        // The jitter keeps two nodes from shrinking at the same moment again and again.
         let mut pause = Backoff::new(CHECK_INTERVAL, CHECK_INTERVAL);
         let mut last = Request::default();
         loop {
@@ -268,7 +268,7 @@ impl Controller {
             ..
         } = &*self.state;
         let ask = async { tokio::try_join!(node_manager.info(), node_manager.apps()) };
-        // Its errors are in `status` already. Without its word, nothing that needs it is claimed.
+        // A failure here is already in `status`. Without the NodeManager's answer, the steps that need it wait.
         let answer = timeout(NODE_MANAGER_TIMEOUT, ask).await.ok().and_then(Result::ok);
         if let Some((info, _)) = answer.as_ref().filter(|(info, _)| info.id != node) {
             bail!("the NodeManager has a new id, {}", info.id);

@@ -33,7 +33,7 @@ pub(super) struct Decider {
     has_preempted: bool,
     /// The last resize that was sent was to the full size, so none can still shrink the node.
     has_restored: bool,
-    /// Two nodes that shrink at once have each counted on the other, so each looks again afterwards.
+    /// Check the cluster again after shrinking. Two nodes that shrink at once may each have relied on the other's room.
     must_recheck: bool,
     /// The shortfall that the present shrinking causes.
     pub accepted_shortfall: Option<Shortfall>,
@@ -148,7 +148,7 @@ impl Decider {
             let step = self.give_notice(facts).or_else(|| self.restore_size(facts));
             return step.unwrap_or(Step::Done(Outcome::Closed(ClosedBy::Label)));
         }
-        // The size of a decommissioning node is whatever runs on it. With no record there is no way back.
+        // YARN sets a decommissioning node's size to what runs on it. Resize it only if its true capacity is on record.
         let may_preempt = must_preempt && !self.has_preempted && self.capacity.is_some();
         if facts.state == NodeState::Decommissioning && !may_preempt {
             return Step::Done(Outcome::Closed(ClosedBy::Decommission));
@@ -170,7 +170,7 @@ impl Decider {
         }
     }
 
-    /// On a shrunk node they would wait for room for ever. `None` if the node may be closed.
+    /// Opportunistic containers would wait for ever on a shrunk node. Returns `None` if the node may be closed.
     fn mind_opportunistic(&mut self, goal: Goal, facts: &Facts) -> Option<Step> {
         match self.findings.keeps_opportunistic {
             _ if facts.state == NodeState::Decommissioning => None,
@@ -291,8 +291,9 @@ impl Decider {
         Step::Resize(wanted, excess)
     }
 
-    /// A NodeManager that registers with less than the minimum allocation, as after a failover, is
-    /// shut down. So zero is only for a node that the minimum would leave room on.
+    /// YARN shuts down a NodeManager that registers with less than the minimum allocation, as it would after
+    /// a failover. So hold the node at the minimum, and go to zero only if the minimum would leave room for
+    /// another container.
     fn size_to_hold(&mut self, facts: &Facts, minimum: Size) -> Size {
         // When the only container ends, another of the minimum size can take its place, for ever.
         if facts.used.memory_mb == minimum.memory_mb

@@ -33,7 +33,7 @@ pub(super) struct Facts {
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodeManagerFacts {
     pub started: Option<u64>,
-    /// It adopts the ResourceManager's figure, and offers that when it next registers.
+    /// The NodeManager copies this from the ResourceManager, and registers with it the next time.
     pub memory_mb: Option<u64>,
     /// Those that are being killed are still here.
     pub containers: Vec<ContainerId>,

@@ -67,7 +67,7 @@ pub(super) enum Obstacle {
     Opportunistic,
 }
 
-/// YARN refuses a request that is larger than every node. This is what shrinking ours would do to that.
+/// YARN refuses a request that is larger than every node. This describes the requests that shrinking ours would fail.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Shortfall {
     /// Hadoop's name, such as `memory-mb`.

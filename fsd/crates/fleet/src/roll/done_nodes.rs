@@ -22,7 +22,7 @@ pub(super) struct DoneNode {
 
 struct Fault {
     cause: String,
-    /// Waiting cannot mend a crash: between two of them, the node looks healthy.
+    /// A crash halts the roll at once. Waiting would not help, since the node looks healthy between crashes.
     is_crash: bool,
 }
 

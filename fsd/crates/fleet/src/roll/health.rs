@@ -6,8 +6,8 @@ use yarn_sysfs_client::wire::summary::NodeSummary;
 
 use crate::nodes::Node;
 
-/// Requests to the NodeManager in a healthy period. The first may have begun before it and the last may not
-/// have ended, so three prove one whole answer.
+/// How many requests to the NodeManager a healthy period must span. The first may have begun before the
+/// period, and the last may still be running. So three prove that one was answered within it.
 const FRESH_REQUESTS: u64 = 3;
 
 /// What a node had before the roll first touched it.

@@ -25,8 +25,8 @@ pub(super) struct State {
     format: u32,
     command: Vec<String>,
     pub done: BTreeSet<String>,
-    /// Begun and not done. The command may have run there, and may have broken what the baseline has.
-    /// A node that did not answer has none.
+    /// The unfinished nodes, each with its state before the command, which may since have broken it. The
+    /// state is `None` if the node did not answer.
     pub begun: BTreeMap<String, Option<Baseline>>,
     /// Those of `begun` that this roll has drained.
     pub drained: BTreeSet<String>,
@@ -63,7 +63,8 @@ impl Journal {
             .transpose()
             .with_context(named)?;
         let mut state = read(path).with_context(named)?;
-        // Release 0.2.0 kept them when a roll ended. Somebody else may have drained them since.
+        // Release 0.2.0 kept this list when a roll ended. Drop the finished nodes: their drain may now be
+        // somebody else's.
         state.drained.retain(|host| state.begun.contains_key(host));
         match options.if_unfinished {
             IfUnfinished::Restart => {

@@ -93,8 +93,8 @@ async fn run(steps: &Steps<'_>) -> Result<()> {
         .into_iter()
         .partition(|node| journal.borrow().state.done.contains(&node.host));
     let mut done: Vec<_> = done.into_iter().map(DoneNode::by_earlier_run).collect();
-    // An old roll may have done them, for another release, so this is no success. But if a node is
-    // unfinished, the operator has left it out in order to end the roll.
+    // If all chosen nodes are done, fail: an old roll may have done them, for another release. The exception
+    // is a roll with an unfinished node, which the operator has skipped in order to end the roll.
     ensure!(
         !to_do.is_empty() || !journal.borrow().state.begun.is_empty(),
         "an unfinished roll has done all of these nodes; add --restart to roll them again"

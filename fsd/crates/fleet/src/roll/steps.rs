@@ -26,7 +26,7 @@ pub(super) const SURVEY: Pace = Pace {
     at_once: 256,
     timeout: ANSWER_TIMEOUT,
 };
-/// After the command. One that does not wait may still restart the daemon and the NodeManager.
+/// Restarts allowed after the command. It may return before it has restarted the daemon and the NodeManager.
 const MOST_RESTARTS: u32 = 2;
 /// The nodes of a batch share the ResourceManager's list for this long.
 const LIST_LIFE: Duration = Duration::from_secs(1);
@@ -210,7 +210,7 @@ impl Steps<'_> {
         .await
     }
 
-    /// Leaves out, and names, those that have left the cluster. The roll may itself have broken one that it has begun.
+    /// Names and drops the hosts that have left the cluster. An unfinished node stays: the roll may have broken it.
     pub async fn without_departed(&self, mut nodes: Vec<Node>) -> Result<Vec<Node>> {
         let listed = self.listed().await?;
         let may_have_left = |node: &&Node| {

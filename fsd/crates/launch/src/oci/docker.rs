@@ -146,7 +146,7 @@ impl<'a> EngineConfig<'a> {
     fn default_worker(&self) -> Result<Option<Runtime>> {
         let name = self.default_name();
         Ok(match self.runtime(name)? {
-            // What is left in our directory is a script that has been deleted.
+            // A path that still leads into our directory is a script that was deleted, so it cannot be wrapped.
             Some(runtime) => Some(runtime.inner())
                 .filter(|it| it.path != Path::new("") && !it.path.starts_with(self.scripts_dir())),
             None if BUILT_IN.contains(&name) || name == RUNTIME_NAME => {

@@ -36,7 +36,7 @@ pub(super) fn follow(membership: Membership, dirs: &Dirs) -> Result<()> {
     };
     let mut follower = Follower {
         pid,
-        // A call that waited for the daemon could outlast the container, and be taken for its successor's.
+        // Do not wait for the daemon: a late call could be applied to the container's next run.
         client: dirs.client().with_daemon_wait(Duration::ZERO),
         awaits_address: membership.join.no_ip,
         has_had_address: !membership.join.no_ip,
@@ -83,7 +83,8 @@ impl Follower {
         if !self.membership.follows_address {
             return Ok(());
         }
-        // An engine makes the network before it starts the program. So one that has none by then wants none.
+        // An engine sets up the network before it starts the program. So a container that has none by then
+        // will get none.
         let wants_one = self.has_had_address || self.membership.network.is_some() || !has_begun(self.pid)?;
         let mut now = self.membership.clone();
         now.set_address(now.find_address(self.pid)?);

@@ -113,7 +113,7 @@ fn is_ours(hook: &Value) -> bool {
         .is_some_and(|words| words.contains(&COMMAND.into()))
 }
 
-/// For a hook that runs when the container ends, by when this program may have been removed.
+/// Wraps a hook that runs when the container ends. This program may have been uninstalled by then.
 fn that_never_fails(hook: Value) -> Value {
     let mut words = vec![
         json!("sh"),

@@ -122,7 +122,7 @@ fn join_as(
             .as_ref()
             .is_err_and(|it| it.code() == Some(codes::CONFLICT))
     };
-    // A member that is kept has data, which must not come up under another's name.
+    // A kept member has data of its own, so it must not start under another index.
     if let Some(index) = join.index.or(earlier.filter(|_| join.keep)) {
         return Ok(attempt(Some(index))?);
     }

@@ -30,7 +30,8 @@ pub(super) struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// Returns how the runtime ended, if it had to be run here. No fault of ours keeps the command from it.
+    /// Returns the runtime's exit status, if it had to be run here. The runtime gets the command even if our
+    /// part fails.
     pub fn attend(&self) -> Result<Option<ExitStatus>> {
         let Some((bundle, member)) = self.find_member() else {
             return Ok(None);

@@ -35,7 +35,7 @@ pub(super) struct PutOff {
 }
 
 impl PutOff {
-    /// `None` without a restart policy. A first start has none either, since its caller sees the refusal.
+    /// `None` without a restart policy. Also `None` for a first start, whose caller can be shown the refusal.
     pub fn of(record: &DockerRecord, id: &str, engine: Engine<'_>, log: &Log) -> Result<Option<Self>> {
         let policy = record.host_config()?.restart_policy;
         let restarts = record.has_been_started_before && !["", "no"].contains(&policy.name.as_str());
@@ -90,7 +90,8 @@ pub(super) fn hold(put_off: &PutOff, pid: u32, dirs: &Dirs) -> Result<()> {
     while !process.ends_within(INTERVAL)? {
         if takes_containers(dirs) {
             let route = format!("/containers/{}/restart?t=0", put_off.docker_id);
-            // Killing it costs a retry, which is better than holding it for ever.
+            // If the engine cannot be asked to restart it, kill it. That uses up one retry, but does not hold
+            // it for ever.
             return Engine(&put_off.engine_socket).post(&route).or_else(|error| {
                 process.signal(Signal::KILL)?;
                 Err(error)

@@ -105,7 +105,8 @@ pub struct Job {
 
 impl Args {
     pub fn into_job(mut self, dirs: &Dirs) -> Result<Job> {
-        // Asking looks into the daemon's mount, and would wait for a hung daemon before any deadline is set.
+        // Look only if need be: this reads the daemon's mount, and with a hung daemon would block before any
+        // deadline is set.
         let may_be_nested = !self.no_view && std::env::var_os("YARN_SYSFS_APP").is_some();
         let enclosing = may_be_nested.then(|| enclosing_app(dirs)).flatten();
         if let Some(own) = &enclosing {

@@ -70,7 +70,7 @@ impl Child {
             .map(|code| code as u8))
     }
 
-    /// For one that waits for a hung daemon. If it is root's by now, the daemon kills it when `run` has gone.
+    /// Kills a child that waits for a hung daemon. If it has become root's, the daemon kills it after `run` exits.
     pub fn kill(&mut self) {
         self.waiting = None;
         let _ = self.process.signal(Signal::KILL);

@@ -64,7 +64,7 @@ impl Log {
             let (now, later) = bytes.split_at(bytes.len().min(room.try_into().unwrap_or(usize::MAX)));
             self.file.write_all(now)?;
             if !later.is_empty() {
-                // It may have been deleted. If it cannot be moved, the next round would find no room.
+                // A deleted log is no error. Any other failure is, since the full file would stay in place.
                 fs::rename(&self.path, self.path.with_added_extension("1")).or_else(|error| {
                     if error.kind() == io::ErrorKind::NotFound {
                         Ok(())

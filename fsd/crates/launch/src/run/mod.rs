@@ -47,7 +47,7 @@ use crate::document_file::publish_file;
 
 /// How long to wait for the daemon's clean-up at the end.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(15);
-/// The same for a job of YARN's, whose end a hung daemon must not put off.
+/// A YARN job waits less, so that a hung daemon does not delay its end.
 const YARN_CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn command(args: Args, dirs: &Dirs) -> ExitCode {

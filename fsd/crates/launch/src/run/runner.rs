@@ -25,13 +25,13 @@ pub enum Plan {
 }
 
 impl Plan {
-    /// `daemon` must be the kernel's word, since root cannot take the daemon's own.
+    /// `daemon` must come from the socket's peer credentials. Root cannot trust what the daemon says of itself.
     pub fn choose(daemon: Credentials, is_nested: bool) -> Self {
         let uid = rustix::process::geteuid().as_raw();
         match (uid, daemon.uid) {
             (0, 0) => Self::Everything(Runner::Itself),
             (0, _) if Path::new(POLICY_FILE).exists() => Self::Everything(Runner::OnBehalfOf(daemon)),
-            // No policy lends this daemon anything, so it has cgroups of its own.
+            // The executor's policy does not cover this daemon, so it manages its delegated cgroups itself.
             (0, _) => Self::LaunchOnly(Runner::Itself),
             // In a container, the executor's setuid bit has no effect.
             _ if is_nested => Self::LaunchOnly(Runner::Itself),

@@ -66,7 +66,7 @@ pub(super) struct Builder<'a> {
     hosts: String,
     members: String,
     identities: String,
-    /// In `self/`, the document's word on a container goes before a join's.
+    /// In `self/`, what the document says of a container takes precedence over what it joined with.
     is_past_document: bool,
     ready: BTreeMap<String, String>,
     index: usize,

@@ -38,7 +38,8 @@ pub enum Change {
 }
 
 impl Change {
-    /// A fact is true already, and is never refused. So its node shows it at once, and tells the leader later.
+    /// A fact, such as a death, has already happened and cannot be refused. Its node shows it at once, and
+    /// tells the leader later.
     pub fn is_fact(&self) -> bool {
         matches!(
             self,

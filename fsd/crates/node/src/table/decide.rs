@@ -47,7 +47,7 @@ impl Table {
         Ok((outcome, edits))
     }
 
-    /// Empty for a change that is no fact, and for one that the table shows already.
+    /// The edits that show `fact`. Empty if the change is not a fact, or if the table already shows it.
     pub fn edits_of_fact(&self, node: &NodeName, fact: &Change) -> Vec<Edit> {
         let find = |key| self.row(&row_id(node, key));
         match fact {

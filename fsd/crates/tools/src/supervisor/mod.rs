@@ -63,7 +63,7 @@ impl FromStr for Reaction {
 pub(crate) struct Supervisor {
     sender: Sender<Event>,
     events: Receiver<Event>,
-    /// Those that end the command while it has no program. `nohup` takes one away.
+    /// The signals that end the command while it has no program. Under `nohup`, HUP is not among them.
     ending_signals: Vec<Signal>,
 }
 

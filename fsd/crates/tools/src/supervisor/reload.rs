@@ -93,7 +93,7 @@ fn listeners(process: Process, signal: i32) -> io::Result<Vec<Process>> {
     })
 }
 
-/// While a process such as tini waits there, the signals that it waits for do not show as blocked.
+/// A process in `sigwait`, such as tini, handles signals although `/proc` shows them as neither caught nor blocked.
 fn is_in_sigwait(process: Process) -> bool {
     std::fs::read_to_string(format!("/proc/{}/wchan", process.pid))
         .is_ok_and(|call| call.contains("sigtimedwait"))

@@ -206,7 +206,7 @@ impl ResourceHandler for Network {
                 class: number,
             });
         }
-        // `teardown` knows only the configured qdisc, so an earlier one goes with its last class.
+        // `teardown` removes only the configured qdisc. So remove a qdisc of an older config with its last class.
         let is_configured = self.enabled && qdisc == self.qdisc;
         if !is_configured && staying().next().is_none() {
             ops.push(Op::RemoveQdisc { qdisc: qdisc.clone() });
