@@ -135,7 +135,13 @@ class Machine:
         lists = [file for cgroup in self.cgroups for file in cgroup.rglob("cgroup.procs")]
         return {int(pid) for file in lists for pid in file.read_text().split()}
 
-    def leftovers(self):
+    def assert_nothing_is_left(self, allowed=()):
+        """A service's monitor goes a moment after the service."""
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: set(self._leftovers()) <= set(allowed))
+        assert set(self._leftovers()) <= set(allowed)
+
+    def _leftovers(self):
         """The daemon's processes, cgroups and mounts."""
         lines = []
         for pid in self.pids():

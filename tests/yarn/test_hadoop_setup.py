@@ -138,7 +138,8 @@ def test_it_says_what_it_changes_changes_it_once_and_takes_it_back(node):
     assert [it["pid"] for it in node.machine.status()["processes"]] == [it["pid"] for it in processes]
 
     node.setup("--undo")
-    assert node.files() == before and not node.machine.leftovers()
+    assert node.files() == before
+    node.machine.assert_nothing_is_left()
     assert "nothing to undo" in node.setup("--undo").stdout
     node.start_node_manager()
     node.setup()
@@ -248,7 +249,8 @@ def test_a_failure_half_way_leaves_the_node_manager_alone_and_either_way_out_wor
 
     fail()
     node.setup("--undo")
-    assert node.files() == before and not node.machine.leftovers()
+    assert node.files() == before
+    node.machine.assert_nothing_is_left()
     fail()
     refuses.unlink()
     node.setup()
@@ -279,7 +281,8 @@ def test_a_managers_directory_is_not_edited_and_keeps_the_jar_while_it_needs_it(
 
     node.write_site(*(row(*key) for key in KEYS.items()))
     assert "the jar stays" in node.setup("--undo").stdout
-    assert jar.exists() and not node.machine.leftovers()
+    assert jar.exists()
+    node.machine.assert_nothing_is_left()
     node.write_site()
     node.setup("--undo")
     assert not jar.exists()

@@ -72,8 +72,7 @@ def assert_doctor_passes(machine):
 
 def assert_stock(cluster, node, has_restarted=False):
     # That one is the NodeManager's child, and ends with it.
-    allowed = set() if has_restarted else {"yarn-sysfs aux relay "}
-    assert set(cluster.machines[node].leftovers()) <= allowed
+    cluster.machines[node].assert_nothing_is_left([] if has_restarted else ["yarn-sysfs aux relay "])
     assert shuffle_pid(node) == cluster.processes.get(node.node_manager).pid
     assert "BindException" not in cluster.processes.log(node.node_manager).read_text()
     assert (draining.labels(cluster, node), cluster.capacity(node)) == ([], (8192, 8))
