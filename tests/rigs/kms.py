@@ -1,6 +1,7 @@
 """Hadoop's key server, beside a trial cluster. Run this module to get its jars."""
 
 import contextlib
+import shutil
 import socket
 
 from rigs import ROOT, spark
@@ -29,6 +30,7 @@ def running(cluster):
             "hadoop.kms.authentication.kerberos.keytab": cluster.kdc.keytab("hdfs"),
         }
     write_site(conf, settings, "kms-site.xml")
+    shutil.copy(cluster.dir / "conf/core-site.xml", conf)
     rights = ["MANAGEMENT", "GENERATE_EEK", "DECRYPT_EEK", "READ"]
     write_site(conf, {f"default.key.acl.{right}": "*" for right in rights}, "kms-acls.xml")
     java, *words = cluster.java("org.apache.hadoop.crypto.key.kms.server.KMSWebServer")
