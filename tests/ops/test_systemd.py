@@ -181,16 +181,16 @@ def test_a_stop_and_a_removal_end_services_and_no_container(guest):
         dpkg --install /mnt/first.deb
         echo {shlex.quote(json.dumps({"services": [keeper]}))} > /etc/yarn-sysfs/aux-services.json
         yarn-sysfs docker-setup --default-runtime; systemctl reload docker
-        yarn-sysfs run --detach --yarn --app shop --id {job} --user newcomer --memory 64M -- sleep 9999
+        yarn-sysfs run --detach --yarn --app shop --id {job} --user newcomer --pids 64 -- sleep 9999
         docker run -d --name web --network none busybox sh -c 'trap "exit 7" TERM; sleep 7777 & wait'
     """)
     guest.until("pgrep -fx 'sleep 8888'")
     pid = guest.sh("pgrep -fx 'sleep 9999'")
-    limits = f"grep -E '^(0:|[0-9]+:memory):.*c-{job}' /proc/{pid}/cgroup;"
+    limits = f"grep -E '^(0:|[0-9]+:pids):.*c-{job}' /proc/{pid}/cgroup;"
     limits += f"find /sys/fs/cgroup -path '*/c-{job}/*' "
-    limits += "'(' -name memory.max -o -name memory.limit_in_bytes ')' -exec cat {} +"
+    limits += "-name pids.max -exec cat {} +"
     before = guest.sh(limits)
-    assert before.endswith(str(64 << 20))
+    assert before.endswith("\n64")
 
     def assert_only_the_service_has_ended():
         guest.until("! systemctl is-active yarn-sysfs-containers | grep -x -e active -e deactivating")
