@@ -76,7 +76,7 @@ public final class View {
     return memberLines().stream()
         .filter(line -> own.isPresent() && line.contains(own.get()))
         .map(Member::new)
-        .filter(member -> own.get().equals(member.instance()))
+        .filter(member -> own.equals(member.instance()))
         .findAny();
   }
 
