@@ -19,9 +19,11 @@ def typed(commands):
     return run("unshare", "--mount", "sh", "-ec", fresh, commands, cwd=ROOT, timeout=280).stdout
 
 
-def test_the_readmes_demo_shows_a_member_go():
+def test_the_readmes_demo_shows_a_member_go(scratch):
     (commands, shown), _ = blocks("README.md")
-    printed, shown = typed(commands).splitlines(), shown.splitlines()
+    # The program is built. Building it alone would take minutes, and replace it under the other tests.
+    (scratch / "cargo").symlink_to("/bin/true")
+    printed, shown = typed(f"PATH={scratch}:$PATH; {commands}").splitlines(), shown.splitlines()
     # The three workers report in any order.
     assert sorted(printed[:3]) + printed[3:] == shown
 
