@@ -79,17 +79,18 @@ impl Etcd {
     }
 
     fn leads(&self, member: usize) -> Result<bool> {
-        let status: Status = self
-            .client(member)?
-            .0
-            .call("etcdserverpb.Maintenance/Status", &())?;
+        let status = self.client(member)?.status()?;
         Ok(status.header.is_some_and(|it| it.member_id == status.leader))
     }
 
     /// Member 0 leads. The number wraps around.
     pub fn client(&self, member: usize) -> Result<Client> {
         let port = self.ports[member % self.ports.len()];
-        rig::wait_until("etcd", || Connection::open(port, self.tls.as_ref()).ok()).map(Client)
+        rig::wait_until("etcd", || {
+            let client = Client(Connection::open(port, self.tls.as_ref()).ok()?);
+            // A first call finishes the handshake, for which etcd would not wait long.
+            client.status().is_ok().then_some(client)
+        })
     }
 
     /// Gives the sum of `number` over the values of the keys with this prefix, after each change.
@@ -133,6 +134,10 @@ fn make_certificate(dir: &TempDir) -> Result<Arc<ClientConfig>> {
 }
 
 impl Client {
+    fn status(&self) -> Result<Status> {
+        self.0.call("etcdserverpb.Maintenance/Status", &())
+    }
+
     pub fn put(&self, key: &str, value: &str) -> Result<()> {
         self.put_with_lease(key, value, 0)
     }
