@@ -5,14 +5,12 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from rigs import BIN, ROOT, require_programs, run, wait_until
+from rigs import ROOT, require_programs, run, wait_until
 from rigs.containers import VIEW
-from rigs.docker import IMAGE, Engine, busybox_root
+from rigs.docker import IMAGE, busybox_root, engine_with_wrapper
 from rigs.members import program, recipe, states, table, wait_for_states
 
 UNREADY = "RUNNING_BUT_UNREADY"
@@ -20,14 +18,8 @@ UNREADY = "RUNNING_BUT_UNREADY"
 
 @pytest.fixture(scope="module")
 def module_engine():
-    with tempfile.TemporaryDirectory(prefix="ys-") as name:
-        top = Path(name)
-        top.chmod(0o755)
-        flags = ["--dir", top / "node", "--engine-config", top / "ours.json", "--engine-socket", top / "sock"]
-        run(BIN, "docker-setup", *flags)
-        engine = Engine(top, json.loads((top / "ours.json").read_text())).start()
+    with engine_with_wrapper() as engine:
         yield engine
-        engine.stop()
 
 
 @pytest.fixture

@@ -1,22 +1,20 @@
 """The recipes of docs/members.md for programs that keep state or share a host, with the real programs."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
 import signal
 import socket
-import tempfile
 import threading
 import urllib.request
 from pathlib import Path
 
 import pytest
 
-from rigs import BIN, ROOT, require, require_programs, run, wait_until
+from rigs import ROOT, require, require_programs, run, wait_until
 from rigs.containers import interface, listed
-from rigs.docker import Engine, busybox_root
+from rigs.docker import busybox_root, engine_with_wrapper
 from rigs.members import PROGRAMS, environment, libraries, program, recipe, states, table
 
 JARS = [
@@ -134,14 +132,8 @@ def test_zookeeper_keeps_its_data_and_ids_through_any_failure(daemon, shell, tem
 
 @pytest.fixture
 def own_engine():
-    with tempfile.TemporaryDirectory(prefix="ys-") as name:
-        top = Path(name)
-        top.chmod(0o755)
-        flags = ["--dir", top / "node", "--engine-config", top / "ours.json", "--engine-socket", top / "sock"]
-        run(BIN, "docker-setup", *flags)
-        engine = Engine(top, json.loads((top / "ours.json").read_text())).start()
+    with engine_with_wrapper() as engine:
         yield engine
-        engine.stop()
 
 
 def import_zookeeper(engine, root):

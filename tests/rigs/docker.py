@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import ROOT, require, require_programs, run, scan, wait_until
+from rigs import BIN, ROOT, require, require_programs, run, scan, wait_until
 
 IMAGE = "busybox-local"
 # Docker 26 with its containerd and Compose 2, unpacked by tests/setup.
@@ -114,6 +114,21 @@ class Engine:
 def running_engine(settings=None, **options):
     with tempfile.TemporaryDirectory(prefix="ys-docker-") as dir:
         engine = Engine(dir, settings, **options).start()
+        try:
+            yield engine
+        finally:
+            engine.stop()
+
+
+@contextlib.contextmanager
+def engine_with_wrapper():
+    """An engine that `docker-setup` has configured, for a daemon in `engine.dir / "node"`."""
+    with tempfile.TemporaryDirectory(prefix="ys-") as name:
+        top = Path(name)
+        top.chmod(0o755)
+        flags = ["--dir", top / "node", "--engine-config", top / "ours.json", "--engine-socket", top / "sock"]
+        run(BIN, "docker-setup", *flags)
+        engine = Engine(top, json.loads((top / "ours.json").read_text())).start()
         try:
             yield engine
         finally:
