@@ -2,6 +2,7 @@
 //!
 //! Unknown fields are ignored, so neighbouring releases can mix.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use tokio::time::timeout;
 use yarn_sysfs_base::task::off_thread;
 use yarn_sysfs_client::ApplicationId;
 
-use crate::replica::{Answer, Message};
+use crate::replica::{Answer, Message, Position};
 
 /// Several times a table at its default limits.
 const MAX_ENVELOPE_BYTES: u32 = 256 << 20;
@@ -74,6 +75,22 @@ pub struct Frame {
     message_json: Arc<OnceCell<Bytes>>,
 }
 
+/// The leader's messages of one turn. Each is encoded once, however many followers get it.
+#[derive(Default)]
+pub struct Broadcasts(BTreeMap<Option<Position>, Arc<OnceCell<Bytes>>>);
+
+impl Broadcasts {
+    pub fn share(&mut self, mut frame: Frame) -> Frame {
+        let start = match frame.envelope.message {
+            Message::Changes { after, .. } => Some(after),
+            Message::Snapshot(_) => None,
+            _ => return frame,
+        };
+        frame.message_json = self.0.entry(start).or_default().clone();
+        frame
+    }
+}
+
 impl Frame {
     pub fn new(app: ApplicationId, message: Message) -> Self {
         let envelope = Envelope {
@@ -90,14 +107,6 @@ impl Frame {
             body: Some(Bytes::new()),
             message_json: Arc::default(),
         }
-    }
-
-    /// Frames with the same snapshot encode it once, so that many followers cost no more memory than one.
-    pub fn sharing_snapshot(mut self, json: &Arc<OnceCell<Bytes>>) -> Self {
-        if matches!(self.envelope.message, Message::Snapshot(_)) {
-            self.message_json = json.clone();
-        }
-        self
     }
 
     pub(super) async fn write(self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {

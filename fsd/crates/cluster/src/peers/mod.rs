@@ -6,5 +6,5 @@ mod frame;
 mod greeting;
 mod links;
 
-pub use frame::{DocumentHead, Frame, Holding, fuzz_frame};
+pub use frame::{Broadcasts, DocumentHead, Frame, Holding, fuzz_frame};
 pub use links::{LinkEvent, Links};

@@ -25,13 +25,17 @@ pub struct Leader {
     uncopied: VecDeque<(Position, u64)>,
     /// The latest position that a confirmed follower has stored.
     copied: Position,
+    /// Where each node was last answered, while the sessions still hold that reply.
+    answered_at: BTreeMap<NodeName, Position>,
+    /// The position at the last flush.
+    flushed: Position,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Progress {
     stored: Position,
     /// One message is in flight to each follower, so a burst of changes travels as a few batches.
-    in_flight: Option<Position>,
+    has_message_in_flight: bool,
     is_owed_reply: bool,
 }
 
@@ -97,12 +101,10 @@ impl Leader {
             self.append(local, from, Event::Enrolled { run }, Vec::new());
         }
         let progress = self.followers.entry(from.clone()).or_default();
-        progress.stored = if is_retry {
-            position
-        } else {
-            position.max(progress.stored)
-        };
-        progress.in_flight.take_if(|sent| is_retry || *sent <= position);
+        // What is in flight has arrived, is lost, or starts too early now: the follower's retry had crossed it.
+        if is_retry || position > progress.stored {
+            (progress.stored, progress.has_message_in_flight) = (position, false);
+        }
         progress.is_owed_reply |= is_retry;
     }
 
@@ -181,6 +183,7 @@ impl Leader {
                 first_unread: *first_unread,
             };
             self.append(local, node, event, edits);
+            self.answered_at.insert(node.clone(), local.state.position);
             if *node == local.name {
                 self.uncopied.push_back((local.state.position, *number));
             }
@@ -201,6 +204,7 @@ impl Leader {
             let edits = local.state.table.edits_to_end(node, |_| true);
             self.append(local, node, Event::Lost, edits);
             self.followers.remove(node);
+            self.answered_at.remove(node);
         }
     }
 
@@ -214,7 +218,23 @@ impl Leader {
         {
             local.settle(number);
         }
+        if local.state.position != self.flushed {
+            self.drop_read_replies(local);
+        }
+        self.flushed = local.state.position;
         self.send_entries(local);
+    }
+
+    /// Every node stores all replies with each change, so those of a crowd must not stay. It is not worth a
+    /// round of messages, and so waits for another entry.
+    fn drop_read_replies(&mut self, local: &mut Local) {
+        let has_read = |node: &NodeName, at: &mut Position| match self.followers.get(node) {
+            Some(progress) => progress.stored >= *at,
+            None => *node == local.name && self.uncopied.is_empty(),
+        };
+        for (node, _) in Vec::from_iter(self.answered_at.extract_if(.., has_read)) {
+            self.append(local, &node, Event::RepliesRead, Vec::new());
+        }
     }
 
     /// Marks the followers whose copies count. A new leader learns whom to ask from the copies that it finds.
@@ -246,7 +266,7 @@ impl Leader {
                 .filter(|_| progress.stored.term == position.term)
                 .map(|count| count as usize);
             most_behind = most_behind.max(behind.unwrap_or(MOST_ENTRIES));
-            if progress.in_flight.is_some() || behind == Some(0) && !progress.is_owed_reply {
+            if progress.has_message_in_flight || behind == Some(0) && !progress.is_owed_reply {
                 continue;
             }
             let message = match behind.and_then(|behind| self.log.len().checked_sub(behind)) {
@@ -256,7 +276,7 @@ impl Leader {
                 },
                 None => Message::Snapshot(snapshot.get_or_insert_with(|| local.state.snapshot()).clone()),
             };
-            progress.in_flight = (behind != Some(0)).then_some(position);
+            progress.has_message_in_flight = behind != Some(0);
             progress.is_owed_reply = false;
             local.send(node, message);
         }

@@ -68,6 +68,7 @@ pub enum Event {
         reply: Reply,
         first_unread: u64,
     },
+    RepliesRead,
     Lost,
 }
 
@@ -142,6 +143,7 @@ impl State {
                 session.replies.push((*number, reply.clone()));
                 session.applied = *number;
             }
+            Event::RepliesRead => session.replies = Vec::new(),
             Event::Lost => {}
         }
     }

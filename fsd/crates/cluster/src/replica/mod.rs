@@ -23,6 +23,6 @@ mod safeguard;
 pub use exercise::exercise;
 pub use handover::Census;
 pub use local::{Evicted, Master, Saved};
-pub use log::Reply;
+pub use log::{Position, Reply};
 pub use machine::{Replica, Standing};
 pub use message::{Answer, Expected, Message, Request};

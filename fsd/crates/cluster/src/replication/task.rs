@@ -23,7 +23,7 @@ use super::census::{Inquiry, Question};
 use super::contact::{self, Contact, HEARTBEAT, Report};
 use super::context::Context;
 use super::document::{Document, Received};
-use crate::peers::{Frame, Holding};
+use crate::peers::{Broadcasts, Frame, Holding};
 use crate::replica::{Census, Evicted, Master, Message, Replica, Request, Saved, Standing};
 
 /// For a peer that has refused or has not answered, as one does that has yet to hear from YARN.
@@ -394,12 +394,11 @@ impl Task {
         };
         lock(&self.visible).evicted = self.replica.evicted().into();
 
-        // All snapshots of one turn are the same.
-        let snapshot_json = Arc::default();
+        let mut broadcasts = Broadcasts::default();
         let (mut entries, mut acknowledgements) = (Vec::new(), Vec::new());
         for (to, message) in effects.messages {
             let frame = match self.frame(&to, message).await {
-                Ok(frame) => frame.sharing_snapshot(&snapshot_json),
+                Ok(frame) => broadcasts.share(frame),
                 Err(error) => {
                     tracing::warn!(app = %self.app, %error, "cannot read the document for a peer");
                     continue;

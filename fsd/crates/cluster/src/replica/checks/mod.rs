@@ -2,6 +2,7 @@
 
 mod exhaustive;
 mod ledger;
+mod progress;
 mod random;
 mod world;
 
