@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
+use yarn_sysfs_base::unless_missing;
 
 use crate::manifest::{ServiceName, Spec, fingerprint};
 use crate::user::ServiceUser;
@@ -132,10 +133,8 @@ pub(crate) fn make_dir_if_missing(path: &Path, mode: u32) -> Result<()> {
 }
 
 pub(crate) fn remove_tree(path: &Path) -> Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
-    }
+    let removed = unless_missing(fs::remove_dir_all(path)).map(drop);
+    removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
 fn remove_tree_or_warn(path: &Path) {

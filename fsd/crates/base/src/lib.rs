@@ -9,6 +9,7 @@ pub mod host_name;
 pub mod logging;
 pub mod member_address;
 pub mod memory_cap;
+mod missing;
 mod mutex;
 pub mod output;
 mod pretty_json;
@@ -22,5 +23,6 @@ pub mod thread;
 pub mod time;
 pub mod tuning;
 
+pub use missing::unless_missing;
 pub use mutex::lock;
 pub use pretty_json::json;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use yarn_sysfs_base::atomic_file;
+use yarn_sysfs_base::unless_missing;
 use yarn_sysfs_executor::Process;
 use yarn_sysfs_hadoop::conf::role_dir;
 
@@ -72,10 +73,6 @@ impl Record {
 
 /// Returns whether it was there.
 pub fn remove_file(path: &Path) -> Result<bool> {
-    match std::fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        removed => removed
-            .map(|()| true)
-            .with_context(|| format!("cannot remove {}", path.display())),
-    }
+    let removed = unless_missing(std::fs::remove_file(path)).map(|removed| removed.is_some());
+    removed.with_context(|| format!("cannot remove {}", path.display()))
 }

@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use yarn_sysfs_base::atomic_file::{Draft, draft_path, sync_parent};
 use yarn_sysfs_base::lock;
+use yarn_sysfs_base::unless_missing;
 
 use crate::error::{StoreError, failed};
-use crate::files::{self, Content, unless_missing};
+use crate::files::{self, Content};
 use crate::health::Health;
 
 pub(crate) const DAMAGED: &str = "damaged";

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use yarn_sysfs_base::unless_missing;
 use yarn_sysfs_client::AppId;
 
 use crate::backlog::{Backlog, PendingWrite};
 use crate::error::{StoreError, failed};
-use crate::files::{self, unless_missing};
+use crate::files;
 use crate::written::{self, Written};
 
 const DOCUMENTS: &str = "documents";

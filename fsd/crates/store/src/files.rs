@@ -1,24 +1,18 @@
 //! File operations that tell a missing file from a failure, and create directories as they go.
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use yarn_sysfs_base::atomic_file::{Draft, sync_parent};
+use yarn_sysfs_base::unless_missing;
 
 use crate::error::{StoreError, failed};
 
 /// What a file should hold, in parts. `None` means that it should not exist.
 pub(crate) type Content = Option<Vec<Bytes>>;
-
-pub(crate) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
 
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, StoreError> {
     unless_missing(fs::read(path)).map_err(failed("read", path))
@@ -61,7 +55,10 @@ pub(crate) fn open_draft(path: &Path) -> io::Result<Draft> {
 pub(crate) fn fill(draft: &mut Draft, parts: &[Bytes]) -> io::Result<()> {
     let file = draft.file();
     let former_length = file.metadata()?.len();
-    parts.iter().try_for_each(|part| file.write_all(part))?;
+    let mut buffered = BufWriter::new(&*file);
+    parts.iter().try_for_each(|part| buffered.write_all(part))?;
+    buffered.flush()?;
+    drop(buffered);
     let length = parts.iter().map(|part| part.len() as u64).sum();
     // Truncating takes a journal transaction even when there is nothing to cut.
     if former_length > length {

@@ -288,8 +288,7 @@ impl Store {
         record: &impl Serialize,
     ) -> Result<(PathBuf, Bytes), StoreError> {
         let path = self.record_path(kind, key)?;
-        let bytes =
-            serde_json::to_vec_pretty(record).map_err(|error| failed("write", &path)(error.into()))?;
+        let bytes = serde_json::to_vec(record).map_err(|error| failed("write", &path)(error.into()))?;
         Ok((path, bytes.into()))
     }
 

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use yarn_sysfs_base::atomic_file::DRAFT_SUFFIX;
+use yarn_sysfs_base::unless_missing;
 
 use crate::error::{StoreError, failed};
 use crate::files::{self, Content};
@@ -77,7 +78,7 @@ impl Spare {
     pub fn discard(&mut self, path: &Path, sequence: u64) -> Result<(), StoreError> {
         let is_outdated = self.copies.get(path).is_some_and(|copied| *copied <= sequence);
         if let Some(copy) = self.copy_path(path).filter(|_| is_outdated) {
-            files::unless_missing(fs::remove_file(&copy)).map_err(failed("remove", &copy))?;
+            unless_missing(fs::remove_file(&copy)).map_err(failed("remove", &copy))?;
             self.copies.remove(path);
         }
         Ok(())

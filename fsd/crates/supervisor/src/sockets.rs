@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use yarn_sysfs_base::dirs::Dirs;
+use yarn_sysfs_base::unless_missing;
 use yarn_sysfs_client::SOCKET_NAME;
 
 pub fn listen(path: &Path, kind: SocketType, mode: u32) -> Result<OwnedFd> {
@@ -51,8 +52,5 @@ pub fn remove_all(dirs: &Dirs) {
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
+    unless_missing(fs::remove_file(path)).map(drop)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use yarn_sysfs_base::unless_missing;
 use yarn_sysfs_base::{atomic_file, dirs, json};
 use yarn_sysfs_client::text;
 use yarn_sysfs_client::wire::drain::DrainReport;
@@ -108,10 +109,8 @@ impl Journal {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        match fs::remove_file(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.with_context(|| format!("cannot remove {}", self.path.display())),
-        }
+        let removed = unless_missing(fs::remove_file(&self.path)).map(drop);
+        removed.with_context(|| format!("cannot remove {}", self.path.display()))
     }
 }
 
