@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -180,6 +181,25 @@ def test_files_that_are_seldom_read_are_current_when_service_json_is_heard_of(da
             for name in rng.sample(names, rng.randrange(2)):
                 assert f"web-{count - 1}.example" in (view / name).read_text(), name
             published.result()
+
+
+def test_a_file_that_is_being_read_is_cached_before_its_readers_come(daemon, view):
+    def requests():
+        """The server makes one `read` call for each."""
+        return re.search(r"syscr: (\d+)", Path(f"/proc/{server}/task/{fuse_thread}/io").read_text())[1]
+
+    server = daemon.pids()["server"]
+    threads = Path(f"/proc/{server}/task").iterdir()
+    (fuse_thread,) = (it.name for it in threads if (it / "comm").read_text().startswith("fuser"))
+    unasked = 0
+    for count in range(1, 60):
+        daemon.publish("shop", document := service(web=count))
+        view.stat()
+        before = requests()
+        assert (view / "service.json").read_bytes() == document
+        unasked += requests() == before
+    # Now and then a version is left uncached, and an old one may be forgotten during the read.
+    assert unasked > 20
 
 
 def test_a_bind_of_one_file_keeps_one_whole_version(daemon, view, scratch):

@@ -10,13 +10,14 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::num::NonZeroU64;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{self, Advice, AtFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use yarn_sysfs_base::backoff::Backoff;
@@ -33,6 +34,8 @@ use crate::protocol::{Caller, DeferredFile, Entries, OldVersions, Reply, Request
 const RETRY_TIMEOUT: Duration = Duration::from_secs(15);
 /// Each costs a thread in the server.
 const MAX_IDLE_CHANNELS: usize = 2;
+/// Watchers hear of a file only after this much of it is cached.
+const READ_AHEAD_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 << 10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum AnnounceError {
@@ -180,6 +183,15 @@ impl Announcer {
 }
 
 fn perform(mount: BorrowedFd<'_>, step: &Step) -> io::Result<()> {
+    let open = |path: &str, flags| {
+        fs::openat(
+            mount,
+            path,
+            flags | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+    };
+    let create = |path| open(path, OFlags::CREATE | OFlags::EXCL);
     // Its last user may have closed a version since it was listed.
     let unless_gone = |done| {
         if matches!(done, Err(Errno::NOENT | Errno::STALE)) {
@@ -190,21 +202,21 @@ fn perform(mount: BorrowedFd<'_>, step: &Step) -> io::Result<()> {
     };
     Ok(match step {
         Step::MakeDir(path) => fs::mkdirat(mount, path, Mode::empty()),
-        Step::Write(path) => touch(mount, path, OFlags::CREATE | OFlags::EXCL),
+        Step::Write(path) => create(path).and_then(touch),
+        Step::WriteAndReadAhead(path) => create(path).inspect(read_ahead).and_then(touch),
         Step::Unlink(path) => fs::unlinkat(mount, path, AtFlags::empty()),
         Step::RemoveDir(path) => fs::unlinkat(mount, path, AtFlags::REMOVEDIR),
-        Step::TouchVersion(ino) => unless_gone(touch(mount, &version(ino), OFlags::empty())),
+        Step::TouchVersion(ino) => unless_gone(open(&version(ino), OFlags::empty()).and_then(touch)),
         Step::UnlinkVersion(ino) => unless_gone(fs::unlinkat(mount, version(ino), AtFlags::empty())),
     }?)
 }
 
-fn touch(mount: BorrowedFd<'_>, path: &str, flags: OFlags) -> rustix::io::Result<()> {
-    let file = fs::openat(
-        mount,
-        path,
-        flags | OFlags::WRONLY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
+/// The request travels with that of the touch. If it fails, the reader makes its own.
+fn read_ahead(file: &OwnedFd) {
+    fs::fadvise(file, 0, READ_AHEAD_BYTES, Advice::WillNeed).ok();
+}
+
+fn touch(file: OwnedFd) -> rustix::io::Result<()> {
     // Setting both times would raise IN_ATTRIB instead.
     let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
     fs::futimens(

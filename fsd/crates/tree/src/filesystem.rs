@@ -81,7 +81,7 @@ impl Filesystem {
                 }
             }
             found @ Lookup::Found { ino, .. } => {
-                self.tree.uncached.remove(&ino);
+                self.tree.demand.note_lookup(ino);
                 found
             }
             other => other,
@@ -90,7 +90,7 @@ impl Filesystem {
 
     /// How long the kernel may use the name that an announcer has just made.
     pub fn name_ttl(&self, made: Ino) -> Duration {
-        if self.tree.uncached.contains(&made) {
+        if self.tree.demand.is_uncached(made) {
             Duration::ZERO
         } else {
             FOREVER

@@ -9,6 +9,7 @@ mod backlog;
 mod blobs;
 mod channel;
 mod connection;
+mod demand;
 mod filesystem;
 mod fuzzing;
 mod index;

@@ -83,6 +83,8 @@ pub enum Step {
     MakeDir(String),
     /// Swaps the staged version in, and touches it.
     Write(String),
+    /// The same for a file that is being read. Its reader then finds the content in the kernel's cache.
+    WriteAndReadAhead(String),
     Unlink(String),
     RemoveDir(String),
     TouchVersion(Ino),

@@ -23,19 +23,16 @@ pub struct Schedule {
     swapped_with: HashMap<Name, Vec<Name>>,
     /// The versions that uncached files replace. Their names must stay uncached.
     pub outgoing: HashSet<Ino>,
-    /// Readers act on this one, so it is cached at once.
-    pub last: Option<Name>,
 }
 
 impl Schedule {
     pub fn push(&mut self, name: Name, step: Step) {
         if !self.waiting.is_empty() {
             let (names, steps): (Vec<_>, Vec<_>) = self.waiting.drain(..).unzip();
-            self.swapped_with.insert(name.clone(), names);
+            self.swapped_with.insert(name, names);
             self.late_steps.extend(steps);
         }
         self.steps.push(step);
-        self.last = Some(name);
     }
 
     pub fn push_uncached(&mut self, name: Name, step: Step, replaced: Ino) {

@@ -74,44 +74,52 @@ impl Staging {
     /// Commits what is staged for a name, and returns the inode that it concerns.
     pub fn commit(&mut self, tree: &mut Tree, parent: Ino, name: &str) -> io::Result<Option<Ino>> {
         let name = (parent, name.into());
+        let (mut transaction, mut swapped) = (Vec::new(), Vec::new());
         for earlier in self.schedule.take_earlier(&name) {
-            if let Some(ino) = self.swap(tree, &earlier)? {
+            if let Some(ino) = self.swap(tree, &earlier, &mut transaction) {
                 self.pending.insert(earlier, Pending::Announce(ino));
+                swapped.push(ino);
             }
         }
-        let ino = self.swap(tree, &name)?;
-        let is_new_file = |ino: &Ino| {
-            tree.get(*ino)
-                .is_some_and(|inode| inode.state == State::Announcing)
+        let (ino, cached_versions) = match self.pending.get(&name) {
+            Some(&Pending::Announce(ino)) => (self.pending.remove(&name).and(Some(ino)), 0),
+            _ => {
+                let holder = tree.child(name.0, &name.1);
+                let cached_versions = holder.map_or(0, |old| tree.demand.cached_successors(old.ino));
+                let ino = self.swap(tree, &name, &mut transaction);
+                swapped.extend(ino);
+                (ino, cached_versions)
+            }
         };
-        let uncached = ino
-            .filter(is_new_file)
-            .filter(|_| self.schedule.last != Some(name));
-        tree.uncached.extend(uncached);
+        tree.commit(transaction)?;
+        self.changed.extend(swapped);
+        if let Some(new_file) =
+            ino.filter(|ino| tree.get(*ino).is_some_and(|it| it.state == State::Announcing))
+        {
+            tree.demand.note_version(new_file, cached_versions);
+        }
         Ok(ino)
     }
 
-    fn swap(&mut self, tree: &mut Tree, name: &Name) -> io::Result<Option<Ino>> {
-        let holder = tree.child(name.0, &name.1);
-        let (ino, transaction) = match (self.pending.remove(name), holder) {
-            (Some(Pending::Announce(ino)), _) => return Ok(Some(ino)),
-            (Some(Pending::Create(inodes)), holder) => {
-                let mut transaction = Vec::new();
+    /// Adds what is staged for a name to `transaction`.
+    fn swap(&mut self, tree: &Tree, name: &Name, transaction: &mut Vec<Change>) -> Option<Ino> {
+        match (self.pending.remove(name)?, tree.child(name.0, &name.1)) {
+            (Pending::Create(inodes), holder) => {
                 match holder {
-                    Some(old) if old.is_dir() => delete_all(tree, old, &mut transaction),
+                    Some(old) if old.is_dir() => delete_all(tree, old, transaction),
                     Some(old) => transaction.push(Change::Mark(old.ino, State::Retired)),
                     None => {}
                 }
                 let ino = inodes[0].ino;
                 transaction.extend(inodes.into_iter().map(Change::Put));
-                (ino, transaction)
+                Some(ino)
             }
-            (Some(Pending::Remove), Some(old)) => (old.ino, vec![Change::Mark(old.ino, State::Removing)]),
-            _ => return Ok(None),
-        };
-        tree.commit(transaction)?;
-        self.changed.push(ino);
-        Ok(Some(ino))
+            (Pending::Remove, Some(old)) => {
+                transaction.push(Change::Mark(old.ino, State::Removing));
+                Some(old.ino)
+            }
+            (Pending::Remove | Pending::Announce(_), _) => None,
+        }
     }
 
     /// Records that watchers have been told, and returns the inodes that have lost their names.
@@ -199,12 +207,16 @@ impl Staging {
                         new.mtime = new.mtime.max(old.mtime + MTIME_STEP_NS);
                     }
                     let name = (at.dir, new.name.clone());
-                    match holder.filter(|old| tree.uncached.contains(&old.ino)) {
+                    match holder {
                         _ if new.is_dir() => self.schedule.push(name.clone(), Step::MakeDir(path)),
-                        Some(old) => self
-                            .schedule
-                            .push_uncached(name.clone(), Step::Write(path), old.ino),
-                        None => self.schedule.push(name.clone(), Step::Write(path)),
+                        Some(old) if tree.demand.is_uncached(old.ino) => {
+                            self.schedule
+                                .push_uncached(name.clone(), Step::Write(path), old.ino);
+                        }
+                        Some(old) if tree.demand.cached_successors(old.ino) > 0 => {
+                            self.schedule.push(name.clone(), Step::WriteAndReadAhead(path));
+                        }
+                        _ => self.schedule.push(name.clone(), Step::Write(path)),
                     }
                     if !new.is_dir() {
                         new.state = State::Announcing;

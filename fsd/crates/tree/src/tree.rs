@@ -6,6 +6,7 @@ use std::io;
 use yarn_sysfs_base::time::now_ns;
 
 use crate::blobs::Blobs;
+use crate::demand::Demand;
 use crate::index::Index;
 use crate::inode::{Content, Ino, Inode, ROOT, State, VERSIONS};
 use crate::journal::{Change, Journal};
@@ -19,8 +20,7 @@ pub struct Tree {
     index: Index,
     journal: Journal,
     pub blobs: Blobs,
-    /// Files whose names the kernel is known not to have cached. A new server starts with none, which is the safe side.
-    pub uncached: HashSet<Ino>,
+    pub demand: Demand,
     /// Files that are announced, except to the watchers of their older versions. A new server announces them again.
     pub deferred: HashSet<Ino>,
 }
@@ -54,7 +54,7 @@ impl Tree {
             index,
             journal,
             blobs,
-            uncached: HashSet::new(),
+            demand: Demand::default(),
             deferred: HashSet::new(),
         })
     }
@@ -115,7 +115,7 @@ impl Tree {
                 Change::Mark(ino, state) => {
                     self.deferred.remove(ino);
                     if *state != State::Settled {
-                        self.uncached.remove(ino);
+                        self.demand.forget(*ino);
                     }
                 }
                 _ => {}

@@ -131,7 +131,7 @@ proptest! {
             prop_assert_eq!(&rig.contents(), &after);
 
             for path in before.keys().filter(|path| !path.ends_with('/')) {
-                let was_written = rig.done.contains(&Step::Write(path.clone()));
+                let was_written = [Step::Write, Step::WriteAndReadAhead].iter().any(|step| rig.done.contains(&step(path.clone())));
                 match after.get(path) {
                     Some(bytes) => prop_assert_eq!(was_written, *bytes != before[path], "{}", path),
                     None => prop_assert!(rig.done.contains(&Step::Unlink(path.clone())), "{}", path),

@@ -214,7 +214,11 @@ impl Rig {
 
     fn perform(&mut self, step: Step) -> io::Result<()> {
         let (parent, name) = match &step {
-            Step::MakeDir(path) | Step::Write(path) | Step::Unlink(path) | Step::RemoveDir(path) => {
+            Step::MakeDir(path)
+            | Step::Write(path)
+            | Step::WriteAndReadAhead(path)
+            | Step::Unlink(path)
+            | Step::RemoveDir(path) => {
                 let (directory, name) = path.rsplit_once('/').unwrap_or(("", path));
                 (self.find(ANNOUNCER.thread, directory).unwrap(), name.to_owned())
             }
@@ -227,7 +231,10 @@ impl Rig {
         );
         assert_eq!(
             is_free,
-            matches!(step, Step::MakeDir(_) | Step::Write(_)),
+            matches!(
+                step,
+                Step::MakeDir(_) | Step::Write(_) | Step::WriteAndReadAhead(_)
+            ),
             "{step:?}"
         );
         if !matches!(step, Step::TouchVersion(_)) {

@@ -50,7 +50,10 @@ fn deferred_versions_are_touched_once_for_a_burst_and_also_after_a_crash() {
         .last()
         .unwrap();
     publish(&mut rig, "a", 0, vec![50]);
-    assert_eq!(rig.done, [Step::Write("a/f".into()), Step::TouchVersion(newest)]);
+    assert_eq!(
+        rig.done,
+        [Step::WriteAndReadAhead("a/f".into()), Step::TouchVersion(newest)]
+    );
     publish(&mut rig, "a", 0, vec![50]);
     assert_eq!(rig.done, [], "equal content raises nothing");
     rig = rig.restart();
@@ -93,7 +96,8 @@ fn a_file_that_nobody_has_read_is_visible_in_its_turn_and_announced_last() {
                 .into(),
         )
     };
-    let written = |names: [&str; 3]| names.map(|name| Step::Write(format!("a/{name}")));
+    let written = |name: &str| Step::Write(format!("a/{name}"));
+    let cached = |name: &str| Step::WriteAndReadAhead(format!("a/{name}"));
     rig.announce(&patch(0)).unwrap();
     rig.announce(&patch(1)).unwrap();
     rig.find(READER, "a/read");
@@ -107,16 +111,25 @@ fn a_file_that_nobody_has_read_is_visible_in_its_turn_and_announced_last() {
         seen.borrow_mut().push((rig.read(ino).unwrap()[0], ttl.is_zero()));
     };
     rig.announce_observed(&patch(2), look).unwrap();
-    assert_eq!(rig.done, written(["read", "last", "unread"]));
+    assert_eq!(rig.done, [cached("read"), written("last"), written("unread")]);
     assert_eq!(
         seen.into_inner(),
         [(1, true), (2, false), (2, false)],
         "the old one must not be cached"
     );
 
-    rig.done.clear();
-    rig.announce(&patch(3)).unwrap();
-    assert_eq!(rig.done, written(["unread", "last", "read"]));
+    // Without another look-up, each file soon counts as unread again.
+    let later = [
+        [cached("read"), cached("unread"), written("last")],
+        [written("read"), cached("unread"), written("last")],
+        [written("unread"), written("last"), written("read")],
+        [written("last"), written("read"), written("unread")],
+    ];
+    for (version, steps) in (3..).zip(later) {
+        rig.done.clear();
+        rig.announce(&patch(version)).unwrap();
+        assert_eq!(rig.done, steps, "{version}");
+    }
 }
 
 #[test]
