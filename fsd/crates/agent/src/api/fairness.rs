@@ -24,7 +24,7 @@ const UPLOAD_QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 /// What one user's unread replies may hold.
 const REPLY_BYTES: usize = 32 << 20;
 /// A user's requests take up to one part in this many of the runtime's thread.
-const THREAD_PARTS: u32 = 4;
+pub const THREAD_PARTS: u32 = 4;
 /// A user who has been quiet may run this far ahead of their share.
 const BURST: Duration = Duration::from_millis(20);
 
