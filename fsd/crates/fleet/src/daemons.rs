@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::header::CONNECTION;
 use reqwest::{Client, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
 use yarn_sysfs_client::Endpoint;
 use yarn_sysfs_client::wire::drain::{DrainReport, DrainRequest};
 use yarn_sysfs_client::wire::health::{Check, CheckList};
@@ -99,7 +100,11 @@ impl Daemons {
             .await
     }
 
-    async fn read<T: DeserializeOwned>(&self, host: &str, route: &str) -> Result<T, AskError> {
+    async fn read<T: DeserializeOwned + Send + 'static>(
+        &self,
+        host: &str,
+        route: &str,
+    ) -> Result<T, AskError> {
         self.call(self.request(Method::GET, host, route, Scope::Read)?)
             .await
     }
@@ -123,14 +128,19 @@ impl Daemons {
         Ok(format!("https://{endpoint}"))
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, AskError> {
+    async fn call<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, AskError> {
         let mismatch = |cause| AskError::Mismatch(tls::mismatch(&cause, self.trusts_site));
-        http::json(request, MAX_REPLY_BYTES)
-            .await
-            .map_err(|error| match error {
-                HttpError::Certificate { cause, .. } => mismatch(cause.into()),
-                HttpError::NotTls { cause, .. } => mismatch(cause),
-                error => error.into(),
-            })
+        // A TLS handshake takes over a millisecond, so a large cluster needs every core. Dropping the set
+        // cancels the request.
+        let request = JoinSet::from_iter([http::json(request, MAX_REPLY_BYTES)]);
+        let reply = request.join_all().await.pop().expect("the set has one task");
+        reply.map_err(|error| match error {
+            HttpError::Certificate { cause, .. } => mismatch(cause.into()),
+            HttpError::NotTls { cause, .. } => mismatch(cause),
+            error => error.into(),
+        })
     }
 }

@@ -106,9 +106,7 @@ impl Survey {
 }
 
 pub fn run(Command::Cluster(command): Command, read_defaults: ReadDefaults<'_>) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Cluster::Status(survey) => {
