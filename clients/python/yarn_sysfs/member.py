@@ -37,10 +37,17 @@ class Member:
     @classmethod
     def parse(cls, line: str) -> Member:
         # A later release may add fields.
-        component, *fields = line.split()[:7]
-        index, instance, hostname, ip, state, ports = (None if field == "-" else field for field in fields)
-        pairs = [pair.split("=") for pair in ports.split(",")] if ports else []
-        number = int(index) if index else None
+        component, index, instance, hostname, ip, state, ports = line.split()[:7]
+        numbers = {}
+        for pair in ports.split(",") if ports != "-" else ():
+            name, port = pair.split("=")
+            numbers[name] = int(port)
         return cls(
-            component, number, instance, hostname, ip, state, {name: int(port) for name, port in pairs}
+            component,
+            int(index) if index != "-" else None,
+            instance if instance != "-" else None,
+            hostname if hostname != "-" else None,
+            ip if ip != "-" else None,
+            state if state != "-" else None,
+            numbers,
         )

@@ -41,9 +41,7 @@ class View:
 
     def members(self, component: str | None = None) -> list[Member]:
         """Ready or not, by component and then index."""
-        prefix = "" if component is None else f"{component} "
-        lines = self._members().splitlines()
-        return [Member.parse(line) for line in lines if line.startswith(prefix)]
+        return [Member.parse(line) for line in self._lines(component)]
 
     def me(self) -> Member | None:
         own = os.environ.get("YARN_SYSFS_INSTANCE") or self._read("self/instance")
@@ -60,7 +58,7 @@ class View:
     def watch(self, component: str | None = None) -> Iterator[list[Member]]:
         """Yields the members now, and after each change."""
         last = None
-        for members in self._looks(lambda: self.members(component), None):
+        for members in self._follow_members(component, None):
             if members != last:
                 last = members
                 yield list(members)
@@ -68,7 +66,7 @@ class View:
     def wait_for_members(self, component: str, count: int, timeout: float | None = None) -> list[Member]:
         """Returns the ready members, once there are at least `count`."""
         ready: list[Member] = []
-        for members in self._looks(lambda: self.members(component), timeout):
+        for members in self._follow_members(component, timeout):
             if len(ready := [member for member in members if member.is_ready]) >= count:
                 return ready
         raise TimeoutError(f"{component!r} has {len(ready)} of {count} members ready")
@@ -84,6 +82,17 @@ class View:
                 return address
         names = sorted(os.listdir(self.path / "addresses"))
         raise TimeoutError(f"{name!r} has no {'other ' if other_than else ''}address; the names are {names}")
+
+    def _follow_members(self, component: str | None, timeout: float | None) -> Iterator[list[Member]]:
+        """Parses only the lines that have changed."""
+        parsed: dict[str, Member] = {}
+        for lines in self._looks(lambda: self._lines(component), timeout):
+            parsed = {line: parsed.get(line) or Member.parse(line) for line in lines}
+            yield [parsed[line] for line in lines]
+
+    def _lines(self, component: str | None) -> list[str]:
+        prefix = "" if component is None else f"{component} "
+        return [line for line in self._members().splitlines() if line.startswith(prefix)]
 
     def _members(self) -> str:
         if (text := self._read("members")) is None:
