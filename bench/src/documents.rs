@@ -2,13 +2,10 @@
 
 use std::fmt::Write;
 
-/// A document, and the files that the daemon derives from it, in the order in which they change.
+/// A document, and the `hosts` that the daemon derives from it.
 pub struct Version {
     pub document: String,
     pub hosts: String,
-    pub members: String,
-    /// The file `members`.
-    pub table: String,
 }
 
 impl Version {
@@ -19,7 +16,7 @@ impl Version {
         let mut document = format!(
             r#"{{"version":"{version:010}","name":"shop","components":[{{"name":"web","containers":["#
         );
-        let (mut hosts, mut members, mut table) = (String::new(), String::new(), String::new());
+        let mut hosts = String::new();
         for index in 0..containers {
             let hostname = if index == 0 {
                 format!("v{version:010}.example")
@@ -40,8 +37,6 @@ impl Version {
             )
             .ok();
             writeln!(hosts, "{ip} {hostname} web-{index}").ok();
-            writeln!(members, "{hostname}").ok();
-            writeln!(table, "web {index} web-{index} {hostname} {ip} READY -").ok();
         }
         document.push_str(r#"]}],"description":""#);
         let letter = char::from(b'a' + (version % 26) as u8);
@@ -50,39 +45,12 @@ impl Version {
             size.saturating_sub(document.len() + 2),
         ));
         document.push_str("\"}");
-        Self {
-            document,
-            hosts,
-            members,
-            table,
-        }
+        Self { document, hosts }
     }
 
     /// As many containers as fit in `size` bytes.
     pub fn sized(version: u64, size: usize) -> Self {
         Self::new(version, size / 260, size)
-    }
-
-    pub fn files(&self) -> [(&'static str, &str); 4] {
-        [
-            ("hosts", &self.hosts),
-            ("components/web", &self.members),
-            ("app.json", &self.document),
-            ("service.json", &self.document),
-        ]
-    }
-
-    /// With the two files that the load generator does not check.
-    pub fn all_files(&self) -> [(&'static str, &str); 6] {
-        let [hosts, component, app, service] = self.files();
-        [
-            ("etc-hosts", &self.hosts),
-            hosts,
-            component,
-            ("members", &self.table),
-            app,
-            service,
-        ]
     }
 }
 

@@ -19,7 +19,7 @@ use crate::rig::{self, Daemon, Process};
 use crate::{publish, start};
 
 const UID: u32 = 65534;
-const ROUNDS: usize = 300;
+const ROUNDS: usize = 500;
 const TARGET: f64 = 5.0;
 /// Threads for each kind of request that the user repeats.
 const THREADS_PER_ROUTE: usize = 16;
@@ -32,7 +32,7 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let view = daemon.view(&app)?;
     let mut trials = [
         publish::ours(&daemon.client, &app, view.path(), publish::small_version)?,
-        start::ours(binary, &daemon.dir, &["--app", "quiet"]),
+        start::ours(binary, &daemon.dir, "quiet"),
     ];
     let quiet = interleave(ROUNDS, &mut trials)?;
 
@@ -49,7 +49,7 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let mut taken = String::new();
     BufReader::new(user.0.stdout.take().context("it is piped")?).read_line(&mut taken)?;
     ensure!(!taken.is_empty(), "the greedy user failed");
-    report.note("what one user could take", taken.trim());
+    eprintln!("one user has taken {}", taken.trim());
 
     let loaded = interleave(ROUNDS, &mut trials)?;
     for (side, what) in ["publish", "run"].into_iter().enumerate() {
@@ -62,12 +62,6 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
             Some(TARGET),
         );
     }
-    report.note(
-        "unreclaimable memory then",
-        Figure::Bytes(daemon.unreclaimable_memory()?),
-    );
-    let agent_peak = rig::proc_figure(daemon.pid("agent")?, "status", "VmHWM:")? << 10;
-    report.note("the agent's peak of resident memory", Figure::Bytes(agent_peak));
     ensure!(user.0.try_wait()?.is_none(), "the greedy user ended early");
     // Its containers end when this pipe closes.
     drop(user.0.stdin.take());

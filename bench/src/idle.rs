@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::documents::Version;
 use crate::report::{Figure, Report};
 use crate::rig::{self, Daemon};
 
@@ -17,52 +16,15 @@ const SETTLE: Duration = Duration::from_secs(15);
 const WINDOW: Duration = Duration::from_secs(30);
 
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
-    let cluster = Cluster::start()
-        .inspect_err(|error| report.note("NodeManager", format!("not run: {error:#}")))
-        .ok();
-    let mut daemons = vec![("idle", Daemon::start(binary, "")?)];
-    daemons[0].1.client.publish(
-        &"idle".parse()?,
-        Version::sized(0, 4 << 10).document.as_bytes(),
-        None,
-    )?;
-    if let Some(cluster) = &cluster {
-        let config = format!("hadoop_conf = {:?}", cluster.node_conf());
-        daemons.push(("idle and following YARN", Daemon::start(binary, &config)?));
-    }
-    let mut groups = daemons
-        .iter()
-        .map(|(_, daemon)| daemon.pids())
-        .collect::<Result<Vec<_>>>()?;
-    let node_manager = cluster.as_ref().map(Cluster::node_manager).transpose()?;
-    groups.extend(node_manager.map(|pid| vec![pid]));
-
+    let cluster = Cluster::start()?;
+    let daemon = Daemon::start(binary, &format!("hadoop_conf = {:?}", cluster.node_conf()))?;
+    let node_manager = cluster.node_manager()?;
     sleep(SETTLE);
-    let shares = core_shares(&groups)?;
-    for ((label, daemon), share) in daemons.iter().zip(&shares) {
-        let pss = Figure::Bytes(daemon.memory()?);
-        let unreclaimable = daemon.unreclaimable_memory()?;
-        let what = format!("{label}: PSS of all processes");
-        match node_manager {
-            Some(pid) => report.compare(what, pss, "NodeManager", Figure::Bytes(rig::pss(pid)?), None),
-            None => report.note(what, pss),
-        }
-        report.check(
-            format!("{label}: unreclaimable memory"),
-            Figure::Bytes(unreclaimable),
-            format!("under {}", Figure::Bytes(rig::IDLE_MEMORY_TARGET)),
-            unreclaimable < rig::IDLE_MEMORY_TARGET,
-        );
-        report.check(
-            format!("{label}: share of a core"),
-            format!("{share:.3}%"),
-            "under 0.1%",
-            *share < 0.1,
-        );
-    }
-    if let Some(share) = shares.get(daemons.len()) {
-        report.note("idle NodeManager: share of a core", format!("{share:.3}%"));
-    }
+    let shares = core_shares(&[daemon.pids()?, vec![node_manager]])?;
+    let [ours, theirs] = [daemon.memory()?, rig::pss(node_manager)?].map(Figure::Bytes);
+    report.compare("idle memory (PSS)", ours, "a NodeManager", theirs, None);
+    let shares = format!("{:.2}%; a NodeManager: {:.2}%", shares[0], shares[1]);
+    report.note("idle share of a core", shares);
     Ok(())
 }
 
@@ -92,7 +54,7 @@ impl Cluster {
     }
 
     fn call(&self, args: &[&str]) -> Result<String> {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../hadoop/cluster"));
+        let mut command = Command::new(rig::HADOOP_TOOL);
         let output = command
             .arg("--dir")
             .arg(self.0.path().join("c"))

@@ -1,7 +1,6 @@
 //! Benchmarks, each beside its peers in one run, and the load generator that the tests use.
 
 mod across_nodes;
-mod baseline;
 mod cluster;
 mod cluster_probes;
 mod crowds;
@@ -20,6 +19,7 @@ mod replication;
 mod report;
 mod rig;
 mod scale;
+mod shuffle;
 mod stand_in_yarn;
 mod start;
 mod watchers;
@@ -46,6 +46,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("fleet", fleet::run),
     ("applications", scale::applications),
     ("idle", idle::run),
+    ("shuffle", shuffle::run),
     ("recovery", scale::recovery),
     ("greedy-user", greedy_user::run),
     ("start", start::run),
@@ -66,28 +67,16 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
     },
-    /// Time a read, a publish and a start beside those of an earlier binary
-    Compare {
-        /// The earlier binary
-        baseline: PathBuf,
-        /// The daemon [default: the yarn-sysfs beside this program]
-        #[arg(long)]
-        binary: Option<PathBuf>,
-    },
     /// Check the tree's promises on a running daemon, under load
     Load(load::Args),
     #[command(hide = true)]
     GreedyUser { binary: PathBuf, dir: PathBuf },
 }
 
-fn default_binary() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("yarn-sysfs"))
-}
-
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Run { names, binary, json } => {
-            let binary = binary.map_or_else(default_binary, Ok)?;
+            let binary = binary.unwrap_or(std::env::current_exe()?.with_file_name("yarn-sysfs"));
             rig::enter_private_namespaces()?;
             let mut report = Report::default();
             for (name, benchmark) in BENCHMARKS {
@@ -98,11 +87,6 @@ fn main() -> Result<()> {
             json.map_or(Ok(()), |path| {
                 Ok(std::fs::write(path, serde_json::to_vec_pretty(&report)?)?)
             })
-        }
-        Command::Compare { baseline, binary } => {
-            let binary = binary.map_or_else(default_binary, Ok)?;
-            rig::enter_private_namespaces()?;
-            baseline::run(&binary, &baseline, &mut Report::default())
         }
         Command::Load(args) => load::run(args),
         Command::GreedyUser { binary, dir } => greedy_user::take_everything(&binary, &dir),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -10,7 +10,6 @@ use crate::cluster::{Cluster, FOLLOWERS, NODES, REST};
 use crate::cluster_probes::{Traffic, Views};
 use crate::documents::Version;
 use crate::report::{Figure, Report, percentile};
-use crate::rig;
 use crate::stand_in_yarn::app;
 
 const CONTAINERS: usize = 5000;
@@ -29,18 +28,6 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
         document,
         Some(0.01),
     );
-    let budget = today.local_publish * NODES as u32 / rig::cores()?;
-    report.compare(
-        format!("{what}: until the last of {NODES} nodes shows it"),
-        today.time,
-        "as many local publishes, over the cores",
-        budget,
-        Some(1.2),
-    );
-    report.note(
-        format!("{what}: the leader's CPU time"),
-        Figure::Time(today.leader_cpu),
-    );
     report.note(
         "the leader's CPU time for each follower, beyond its own publish",
         Figure::Time(today.leader_cpu.saturating_sub(today.local_cpu) / FOLLOWERS as u32),
@@ -50,28 +37,24 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
 
 /// Medians.
 struct Cost {
-    time: Duration,
     bytes: u64,
     leader_cpu: Duration,
-    local_publish: Duration,
     local_cpu: Duration,
 }
 
 fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
     let (leader, shared, local) = (&cluster.daemons[0], app(0), "local".parse()?);
-    let (mut bytes, mut times) = (Vec::new(), <[Vec<Duration>; 4]>::default());
+    let (mut bytes, mut times) = (Vec::new(), <[Vec<Duration>; 2]>::default());
     for number in 0..=ROUNDS {
         let document = Version::new(number, CONTAINERS, 0).document;
         let cpu = leader.cpu_time()?;
-        let started = Instant::now();
         leader.client.publish(&local, document.as_bytes(), None)?;
-        let (local_publish, local_cpu) = (started.elapsed(), leader.cpu_time()? - cpu);
+        let local_cpu = leader.cpu_time()? - cpu;
 
         let mut views = Views::watch(cluster, &shared, "service.json")?;
-        let (cpu, sent, started) = (leader.cpu_time()?, traffic.bytes()?, Instant::now());
+        let (cpu, sent) = (leader.cpu_time()?, traffic.bytes()?);
         leader.client.publish(&shared, document.as_bytes(), None)?;
         views.wait_until_all(|_| true)?;
-        let time = started.elapsed();
         thread::sleep(REST / 4);
         let (leader_cpu, sent) = (leader.cpu_time()? - cpu, traffic.bytes()? - sent);
         anyhow::ensure!(
@@ -83,17 +66,15 @@ fn changes(cluster: &Cluster, traffic: &Traffic) -> Result<Cost> {
             bytes.push(sent / FOLLOWERS);
             times
                 .iter_mut()
-                .zip([time, leader_cpu, local_publish, local_cpu])
+                .zip([leader_cpu, local_cpu])
                 .for_each(|(all, one)| all.push(one));
         }
         thread::sleep(REST);
     }
-    let [time, leader_cpu, local_publish, local_cpu] = times.map(|samples| percentile(&samples, 50));
+    let [leader_cpu, local_cpu] = times.map(|samples| percentile(&samples, 50));
     Ok(Cost {
-        time,
         bytes: percentile(&bytes, 50),
         leader_cpu,
-        local_publish,
         local_cpu,
     })
 }

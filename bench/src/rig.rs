@@ -15,6 +15,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use yarn_sysfs_client::{AppId, Client};
 
+pub const HADOOP_TOOL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../hadoop/cluster");
+
 /// Call it before starting a thread.
 pub fn enter_private_namespaces() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET).context("the benchmark needs root")?;
@@ -51,10 +53,6 @@ pub fn wait_until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> Result
         }
     }
     bail!("gave up waiting for {what}")
-}
-
-pub fn cores() -> Result<u32> {
-    Ok(std::thread::available_parallelism()?.get() as u32)
 }
 
 /// Runs a command that must succeed, and returns what it printed.
@@ -239,16 +237,13 @@ impl Daemon {
 }
 
 /// The first number on the line of a file in /proc that starts with `label`.
-pub fn proc_figure(pid: u32, file: &str, label: &str) -> Result<u64> {
+fn proc_figure(pid: u32, file: &str, label: &str) -> Result<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}"))?;
     let figure = text
         .lines()
         .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
     figure.with_context(|| format!("/proc/{pid}/{file} has no {label}"))
 }
-
-/// The target for [`Daemon::unreclaimable_memory`] on a node with little to hold.
-pub const IDLE_MEMORY_TARGET: u64 = 5 << 20;
 
 /// In bytes.
 pub fn pss(pid: u32) -> Result<u64> {

@@ -64,6 +64,7 @@ pub fn applications(binary: &Path, report: &mut Report) -> Result<()> {
 pub fn recovery(binary: &Path, report: &mut Report) -> Result<()> {
     let (daemon, app) = (node_with(binary, 1000)?, "app999".parse()?);
     let (view, client) = (daemon.view(&app)?, yarn_sysfs_client::Client::new(&daemon.dir));
+    let mut stalls = [Duration::ZERO; 2];
     for role in ["server", "agent"] {
         let is_over = &AtomicBool::new(false);
         let [reader, publisher] = thread::scope(|scope| {
@@ -87,15 +88,12 @@ pub fn recovery(binary: &Path, report: &mut Report) -> Result<()> {
             is_over.store(true, SeqCst);
             killed.map(|()| [reader, publisher].map(|caller| caller.join().expect("a caller does not panic")))
         })?;
-        for (caller, stall) in [("reader", reader?), ("publisher", publisher?)] {
-            let what = format!("longest stall of a {caller}, 20 kills of the {role}, 1,000 applications");
-            report.check(
-                what,
-                Figure::Time(stall),
-                "under 250 ms",
-                stall < Duration::from_millis(250),
-            );
-        }
+        stalls = [stalls[0].max(reader?), stalls[1].max(publisher?)];
+    }
+    for (caller, stall) in ["reader", "publisher"].into_iter().zip(stalls) {
+        let what = format!("longest stall of a {caller}, 40 kills, 1,000 applications");
+        let is_met = stall < Duration::from_millis(250);
+        report.check(what, Figure::Time(stall), "under 250 ms", is_met);
     }
     Ok(())
 }

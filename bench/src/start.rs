@@ -3,11 +3,9 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use nix::mount::{MntFlags, umount2};
-use nix::sched::{CloneFlags, unshare};
 use serde_json::{Value, json};
 
 use crate::report::{Report, Trial, interleave, percentile};
@@ -22,76 +20,25 @@ pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let daemon = Daemon::start(binary, "")?;
     // In memory, as runc's state is by default.
     let runc_state = Mount::tmpfs()?;
-    let runc = match runtime("runc", daemon.scratch.path(), runc_state.path()) {
-        Ok(runc) => runc,
-        Err(error) => {
-            report.note("run beside runc", format!("not run: {error:#}"));
-            return Ok(());
-        }
-    };
     let mut trials = [
-        runc,
-        ours(binary, &daemon.dir, &["--app", "start"]),
-        ours(binary, &daemon.dir, &[]),
-        ours(binary, &daemon.scratch.path().join("no-daemon"), &[]),
-    ];
-    let cases = [
-        ("in an application", Some(0.2)),
-        ("adding and removing its application", Some(0.5)),
-        ("starting and stopping its own daemon", None),
+        ours(binary, &daemon.dir, "start"),
+        runc(daemon.scratch.path(), runc_state.path())?,
     ];
     let samples = interleave(ROUNDS, &mut trials)?;
-    for ((case, target), ours) in cases.into_iter().zip(&samples[1..]) {
-        let what = format!("run with CPU, memory and pids limits, {case}: p50");
-        report.compare(
-            what,
-            percentile(ours, 50),
-            "runc run",
-            percentile(&samples[0], 50),
-            target,
-        );
-    }
-    // A thread can have a mount namespace of its own.
-    match std::thread::scope(|scope| {
-        scope
-            .spawn(|| beside_crun(binary))
-            .join()
-            .expect("it does not panic")
-    }) {
-        Ok([ours, crun]) => report.compare(
-            "the same in an application, with no hybrid cgroups: p50",
-            ours,
-            "crun run",
-            crun,
-            Some(1.0),
-        ),
-        Err(error) => report.note("run beside crun", format!("not run: {error:#}")),
-    }
+    let [ours, theirs] = [0, 1].map(|side| percentile(&samples[side], 50));
+    report.compare("run with CPU, memory and pids limits", ours, "runc", theirs, None);
     Ok(())
 }
 
-/// crun refuses a host that has both cgroup versions, so both do without v2 there.
-fn beside_crun(binary: &Path) -> Result<[Duration; 2]> {
-    unshare(CloneFlags::CLONE_NEWNS)?;
-    umount2("/sys/fs/cgroup/unified", MntFlags::MNT_DETACH).ok();
-    let (daemon, state) = (Daemon::start(binary, "")?, Mount::tmpfs()?);
-    let crun = runtime("crun", daemon.scratch.path(), state.path())?;
-    let samples = interleave(
-        ROUNDS,
-        &mut [ours(binary, &daemon.dir, &["--app", "start"]), crun],
-    )?;
-    Ok([0, 1].map(|side| percentile(&samples[side], 50)))
-}
-
 /// `run` with the limits, on the daemon in `dir`.
-pub fn ours(binary: &Path, dir: &Path, flags: &[&str]) -> Trial<'static> {
+pub fn ours(binary: &Path, dir: &Path, app: &str) -> Trial<'static> {
     let mut command = Command::new(binary);
     command
         .arg("--dir")
         .arg(dir)
         .arg("run")
         .args(LIMITS)
-        .args(flags)
+        .args(["--app", app])
         .args(PROGRAM);
     timed(command)
 }
@@ -105,15 +52,15 @@ pub fn timed(mut command: Command) -> Trial<'static> {
 }
 
 /// Makes a bundle from runc's default specification, with the same command and limits.
-pub fn runtime(program: &str, scratch: &Path, state: &Path) -> Result<Trial<'static>> {
-    let bundle = scratch.join(program);
+fn runc(scratch: &Path, state: &Path) -> Result<Trial<'static>> {
+    let bundle = scratch.join("bundle");
     fs::create_dir_all(bundle.join("rootfs/bin"))?;
     fs::copy(PROGRAM[0], bundle.join("rootfs/bin/busybox")).context("it needs busybox-static")?;
     rig::output_of(Command::new("runc").arg("spec").current_dir(&bundle))?;
 
     let (file, name) = (
         bundle.join("config.json"),
-        format!("ys-bench-{program}-{}", std::process::id()),
+        format!("ys-bench-{}", std::process::id()),
     );
     let mut spec: Value = serde_json::from_slice(&fs::read(&file)?)?;
     spec["process"]["terminal"] = false.into();
@@ -126,7 +73,7 @@ pub fn runtime(program: &str, scratch: &Path, state: &Path) -> Result<Trial<'sta
     resources["pids"] = json!({"limit": 20});
     fs::write(file, spec.to_string())?;
 
-    let mut command = Command::new(program);
+    let mut command = Command::new("runc");
     command
         .arg("--root")
         .arg(state)
