@@ -7,7 +7,7 @@ from . import programs
 from .errors import ClusterError
 
 HADOOP_GROUP = "hadoop"
-# Its members may call the setuid yarn-sysfs-executor.
+# This group's members may call the setuid yarn-sysfs-executor.
 EXECUTOR_GROUP = "yarn-sysfs"
 SERVER_USERS = ("yarn", "hdfs")
 JOB_USERS = ("alice", "bob")

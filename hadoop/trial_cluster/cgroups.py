@@ -7,7 +7,7 @@ from pathlib import Path
 from . import accounts
 from .layout import Node
 
-# Those that Hadoop's handlers of CPU and memory use.
+# The controllers that Hadoop's CPU and memory handlers use.
 CONTROLLERS = ("cpu", "cpuacct", "memory")
 
 

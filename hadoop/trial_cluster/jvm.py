@@ -28,7 +28,7 @@ def options(conf: Path) -> list[str]:
         "-Xms16m",
         # Loading Hadoop's classes would otherwise set off several full collections.
         "-XX:MetaspaceSize=128m",
-        # Verifying them takes a fifth of a JVM's start.
+        # Verifying those classes takes a fifth of a JVM's start.
         "-XX:+UnlockDiagnosticVMOptions",
         "-XX:-BytecodeVerificationRemote",
         "-Djava.net.preferIPv4Stack=true",

@@ -94,7 +94,7 @@ class Kdc:
     def admin(self, *requests: str) -> str:
         """Gives requests to kadmin.local, which works whether the KDC runs or not."""
         kadmin = [*self._prefix(), programs.find("kadmin.local", "krb5-admin-server"), "-p", "root"]
-        # Only as arguments does a request that fails change the exit code.
+        # A failed request changes the exit code only if it is given as arguments.
         return "".join(programs.run(*kadmin, *request.split()) for request in requests)
 
     def rotate(self, node: Node) -> None:

@@ -60,7 +60,7 @@ class Options:
     properties: dict[str, str] = field(default_factory=dict)
     daemon_config: str = ""
     daemon_flags: list[str] = field(default_factory=list)
-    # Kerberos, ACLs, LinuxContainerExecutor, and users of the cluster's own. The rest need it.
+    # Kerberos, ACLs, LinuxContainerExecutor, and users of the cluster's own. The options below need it.
     secure: bool = False
     https: bool = False
     # In seconds, for the nodes' tickets and for every web server's cookies.

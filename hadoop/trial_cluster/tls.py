@@ -6,7 +6,7 @@ from pathlib import Path
 from . import accounts, jvm, programs
 from .layout import MASTER_HOSTS, NODE_HOSTS
 
-# Java insists on one. What protects the key is the mode of its file.
+# Java insists on a password. The file's mode is what protects the key.
 PASSWORD = "trial-cluster"
 NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-days", "365"]
 

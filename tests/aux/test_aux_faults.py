@@ -20,7 +20,7 @@ def attempts(node):
 
 @contextlib.contextmanager
 def counted_opens(path):
-    """Gives a list that, afterwards, has a line for each time that the file was opened."""
+    """Yields a list. After the block, it has a line for each open of the file."""
     command = ["inotifywait", "--monitor", "--event", "open", path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watcher:
         assert any("established" in line for line in watcher.stderr)

@@ -33,7 +33,7 @@ def test_a_service_that_hangs_is_restarted_also_by_the_next_agent(node, kind):
 
 
 def test_only_failures_in_a_row_count(node):
-    # It passes each third time, until the file `broken` is there.
+    # The check passes every third time, until the file `broken` exists.
     command = 'cd "$AUX_SERVICE_RECOVERY_DIR"; echo "$USER" >> runs; echo s3cr3t; '
     command += "test ! -e broken -a $(($(wc -l < runs) % 3)) = 0"
     node.write(program("files", liveness_check=check("COMMAND", command=command, timeout="30s")))

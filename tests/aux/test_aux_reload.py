@@ -198,7 +198,7 @@ def test_a_crash_in_the_middle_of_an_upgrade_leaves_one_run_of_the_new_version(n
         node.write(program("a", version, note_pid))
         time.sleep(pause.uniform(0.01, 0.15))
         node.daemon.kill("agent")
-        # The view shows the dead agent's last word until this is answered.
+        # Until the new agent answers this, the view still has the dead agent's status.
         node.daemon.cli("aux", "list")
         pid = node.wait("a", version=version)["pid"]
         started = map(int, (node.services_dir / "a" / "recovery" / "pids").read_text().split())

@@ -29,7 +29,7 @@ def reconfigure(daemon, config):
 
 @contextlib.contextmanager
 def blocked(daemon, app):
-    """A lease that is not given up keeps a publish, and so the view, waiting."""
+    """Holding a lease on a file blocks a publish, and so the whole view."""
     daemon.publish(app, service(0))
     before = signal.signal(signal.SIGIO, signal.SIG_IGN)
     try:

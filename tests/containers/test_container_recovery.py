@@ -64,7 +64,7 @@ def test_exit_notes_that_are_not_needed_are_cleared_away(daemon):
     daemon.stop()
     process = json.loads((daemon.dir / "state/containers/job.json").read_text())["process"]
     exits = daemon.dir / "exits"
-    # As `run` leaves one when a crash cuts off the reply: for a stored end, and for a forgotten container.
+    # `run` leaves a note if a crash cuts off its reply. One is of a stored end, one of an unknown process.
     for started in [process["started"], 1]:
         (exits / f"{process['pid']}-{started}").write_text("23\n")
     daemon.start()

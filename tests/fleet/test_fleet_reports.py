@@ -224,7 +224,7 @@ def test_aux_list_waits_for_an_edit_and_names_a_canary_that_fails(fleet):
     report = fleet.report("aux list", *wait, code=1)
     assert [it["hosts"] for it in report["failed"]] == [hosts(canary)] and report["applied"] == hosts(other)
 
-    # The failure is of the last edit, and must not be taken for this one's.
+    # The previous edit's failure must not be blamed on this edit.
     fleet.write(files | {"staged": {"version": "3", "hosts": hosts(canary)}})
     report = fleet.report("aux list", *wait)
     assert groups(report["services"]["files"]) == {"3 running": hosts(canary), "1 running": hosts(other)}

@@ -66,7 +66,7 @@ class Daemon:
         """Kills every process at once, as a crash of the whole daemon would."""
         pids = self.pids()
         self.process.send_signal(signal.SIGSTOP)
-        # The supervisor goes last, or a child would have time to notice and close the tree.
+        # The supervisor is killed last. Otherwise a child could notice, and close the tree.
         for role in ["agent", "server", "supervisor"]:
             os.kill(pids[role], signal.SIGKILL)
         self.process.wait()

@@ -173,7 +173,7 @@ def start_node_managers(cluster):
 
 @contextlib.contextmanager
 def restart_node_managers(cluster, properties):
-    """Runs them with other settings, which is quicker than another cluster. The fixture starts them again."""
+    """Other settings, without the wait for another cluster. The fixture restores the NodeManagers."""
     sites = {node.conf / "yarn-site.xml": (node.conf / "yarn-site.xml").read_text() for node in cluster.nodes}
     rows = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in properties.items())
     earlier_apps = cluster.live_apps()

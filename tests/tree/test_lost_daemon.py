@@ -1,4 +1,4 @@
-"""A view that has lost its daemon fails or is current. It never passes an old version for the newest."""
+"""A view that has lost its daemon fails or is current. It never shows an outdated version."""
 
 import contextlib
 import errno

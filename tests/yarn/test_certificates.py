@@ -39,7 +39,7 @@ def serving(cert, key):
 
 
 def certificate(directory, extensions=NAMED, new_key=NEW_KEY, signing=(), self_signed=False):
-    """Returns it, its key, and the certificate to trust."""
+    """Returns the certificate, its key, and the certificate to trust."""
     cert, key, request, ca, ca_key = (directory / name for name in ["cert", "key", "csr", "ca", "ca-key"])
     openssl("req", "-x509", *RSA, "-subj", "/CN=authority", "-keyout", ca_key, "-out", ca)
     openssl("req", *new_key, "-subj", "/CN=127.0.0.1", "-keyout", key, "-out", request)
