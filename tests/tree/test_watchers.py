@@ -196,7 +196,9 @@ def test_a_file_that_is_being_read_is_cached_before_its_readers_come(daemon, vie
         daemon.publish("shop", document := service(web=count))
         view.stat()
         before = requests()
-        assert (view / "service.json").read_bytes() == document
+        # With a buffer, Python would ask whether the file is a terminal.
+        with (view / "service.json").open("rb", buffering=0) as file:
+            assert file.read() == document
         unasked += requests() == before
     # Now and then a version is left uncached, and an old one may be forgotten during the read.
     assert unasked > 20
