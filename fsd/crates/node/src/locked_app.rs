@@ -164,13 +164,10 @@ impl LockedApp {
     pub fn replace_addresses(&self, content: Content) -> Result<(), NodeError> {
         let record = content.record.clone();
         let reservation = self.reserve(content)?;
-        let written = record_store::draft_table(&self.context, &record)?;
-        self.show_and_sync(
-            reservation,
-            written,
-            Part::Addresses,
-            NodeEvent::Table(self.id.clone()),
-        )
+        let event = NodeEvent::Table(self.id.clone());
+        record_store::write_table(&self.context, &record, |written| {
+            self.show_and_sync(reservation, written, Part::Addresses, event)
+        })
     }
 
     /// Readers do not wait for a healthy disk. What they have seen is then kept, even if the sync fails.

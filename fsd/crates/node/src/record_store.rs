@@ -7,6 +7,7 @@ use yarn_sysfs_client::AppId;
 use yarn_sysfs_store::{Durability, PendingWrite, Store, StoreError, Written};
 
 use crate::context::Context;
+use crate::error::NodeError;
 use crate::record::{APP_RECORDS, AppRecord};
 use crate::record_parts::{Base, CHANGE_RECORDS, Changes};
 
@@ -17,37 +18,58 @@ const BASE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Writes the whole record, in two steps. It blocks.
 pub fn draft(context: &Context, record: &AppRecord) -> Result<Written, StoreError> {
+    draft_whole(context, record, None)
+}
+
+fn draft_whole(context: &Context, record: &AppRecord, base: Option<Base>) -> Result<Written, StoreError> {
     // First, since a write that fails may still land.
-    context
-        .with_entry(&record.id, |entry| entry.on_disk.base = None)
-        .ok();
-    let (key, whole) = (record.id.as_str(), whole(record, None));
+    set_base(context, record, None);
+    let (key, whole) = (record.id.as_str(), whole(record, base));
     context.store.draft(APP_RECORDS, key, &whole)
 }
 
-/// As [`draft`], for a record of which only the table has changed.
-pub fn draft_table(context: &Context, record: &AppRecord) -> Result<Written, StoreError> {
-    match changes_to_store(context, record) {
-        Some(changes) => context.store.draft(CHANGE_RECORDS, record.id.as_str(), &changes),
-        None => draft(context, record),
+/// Drafts a record of which only the table has changed, and has `sync` finish the write. It blocks.
+pub fn write_table(
+    context: &Context,
+    record: &AppRecord,
+    sync: impl FnOnce(Written) -> Result<(), NodeError>,
+) -> Result<(), NodeError> {
+    if let Some(changes) = changes_to_store(context, record) {
+        return sync(
+            context
+                .store
+                .draft(CHANGE_RECORDS, record.id.as_str(), &changes)?,
+        );
     }
+    let base = new_base(context, record);
+    sync(draft_whole(context, record, base)?)?;
+    set_base(context, record, base);
+    Ok(())
 }
 
 /// Stores a record of which only the table and its replication have changed, when the disk allows.
 pub fn put_table(context: &Context, record: &AppRecord) -> PendingWrite {
-    let (store, key, table) = (&context.store, record.id.as_str(), &record.table);
+    let (store, key) = (&context.store, record.id.as_str());
     if let Some(changes) = changes_to_store(context, record) {
         return store.put(CHANGE_RECORDS, key, &changes, Durability::Eventual);
     }
-    let base = is_stored_in_parts(context, record).then(|| Base {
+    let base = new_base(context, record);
+    set_base(context, record, base);
+    store.put(APP_RECORDS, key, &whole(record, base), Durability::Eventual)
+}
+
+fn new_base(context: &Context, record: &AppRecord) -> Option<Base> {
+    is_stored_in_parts(context, record).then(|| Base {
         revision: now_ns(),
-        table_crc32: table.checksum(),
-    });
-    let with_table = base.map(|base| (base, table.clone()));
+        table_crc32: record.table.checksum(),
+    })
+}
+
+fn set_base(context: &Context, record: &AppRecord, base: Option<Base>) {
+    let with_table = base.map(|base| (base, record.table.clone()));
     context
         .with_entry(&record.id, |entry| entry.on_disk.base = with_table)
         .ok();
-    store.put(APP_RECORDS, key, &whole(record, base), Durability::Eventual)
 }
 
 pub fn is_unsaved(store: &Store, id: &AppId) -> bool {

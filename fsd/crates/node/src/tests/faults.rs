@@ -4,10 +4,9 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use yarn_sysfs_client::Address;
 use yarn_sysfs_store::Operation;
 
-use super::rig::{ALICE, BOB, Latch, Rig, id, until};
+use super::rig::{ALICE, BOB, Latch, Rig, address, id, until};
 use crate::table::{Change, Outcome};
 use crate::{ContainerFiles, Drain, Node, NodeError, NodeLimits, Views, Writer};
 
@@ -68,18 +67,10 @@ async fn a_version_that_readers_saw_stays_when_its_sync_fails() {
 }
 
 async fn set_address(node: &Node) -> Result<Option<Outcome>, NodeError> {
-    let address = Address {
-        name: "am".parse().unwrap(),
-        app_id: id("shop"),
-        attempt_id: 0,
-        host: "h".into(),
-        port: 1,
-        timestamp: 1,
-    };
     node.change_table(
         Writer::Admin,
         &id("shop"),
-        Change::MasterAddress(address.into()),
+        Change::MasterAddress(address("am").into()),
         || true,
     )
     .await

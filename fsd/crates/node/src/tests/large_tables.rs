@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use yarn_sysfs_client::Member;
 use yarn_sysfs_client::wire::members::{READY, STOPPED, UNREADY};
 
-use super::rig::{Rig, id};
+use super::rig::{Rig, address, id};
 use crate::membership::{Derivation, Membership};
 use crate::table::{Change, Edit, Row, RowId, Table};
 use crate::{MemorySink, NodeLimits, TreeSink, Writer, render};
@@ -140,6 +140,28 @@ async fn a_large_table_comes_back_whole_after_a_crash_at_any_change() {
         }
     }
     assert!(was_in_parts);
+}
+
+#[tokio::test]
+async fn addresses_alone_do_not_keep_rewriting_a_large_table() {
+    let mut rig = with_members(130).await;
+    let whole = |rig: &Rig| rig.store.get::<Value>("apps", "shop").unwrap();
+    for round in 0..2 {
+        rig = rig.restart(NodeLimits::default()).await;
+        let mut whole_writes = 0;
+        for number in 0..40 {
+            let before = whole(&rig);
+            let address = address(&format!("a{round}-{number}"));
+            change(&rig, Change::MasterAddress(address.into())).await;
+            whole_writes += usize::from(whole(&rig) != before);
+        }
+        // The first, and then every 17th.
+        assert_eq!(whole_writes, 3);
+    }
+    let addresses = rig.read("shop", "addresses.json");
+    let rig = rig.restart(NodeLimits::default()).await;
+    assert!(rig.read("shop", "addresses/a1-39").is_some());
+    assert_eq!(rig.read("shop", "addresses.json"), addresses);
 }
 
 #[tokio::test]

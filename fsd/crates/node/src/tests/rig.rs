@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tempfile::TempDir;
 use yarn_sysfs_base::task::Tasks;
-use yarn_sysfs_client::AppId;
+use yarn_sysfs_client::{Address, AppId};
 use yarn_sysfs_store::Store;
 use yarn_sysfs_tree::{AnnounceError, Entries};
 
@@ -90,6 +90,17 @@ impl Rig {
     pub fn read(&self, app: &str, file: &str) -> Option<String> {
         let bytes = self.tree.files.read(&format!("apps/{app}/sysfs/{file}"))?;
         Some(String::from_utf8(bytes.into()).unwrap())
+    }
+}
+
+pub fn address(name: &str) -> Address {
+    Address {
+        name: name.parse().unwrap(),
+        app_id: id("shop"),
+        attempt_id: 0,
+        host: "h".into(),
+        port: 1,
+        timestamp: 1,
     }
 }
 
