@@ -12,7 +12,7 @@ use yarn_sysfs_client::Method;
 use yarn_sysfs_client::wire::aux_services::AuxServiceState;
 
 use crate::report::{Figure, Report, percentile};
-use crate::rig::{self, Daemon};
+use crate::rig::{self, Daemon, Mount};
 
 const PORT: u16 = 13562;
 const PROBE_INTERVAL: Duration = Duration::from_millis(10);
@@ -21,10 +21,11 @@ const SETTLE: Duration = Duration::from_secs(3);
 pub fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let fetched = rig::output_of(Command::new(rig::HADOOP_TOOL).arg("fetch"))?;
     let (jars, our_jar) = fetched.split_once('\n').context("fetch names no jars")?;
-    let config = format!(
-        "[aux_services]\nuser = \"root\"\ndrain_timeout = 0\njava_classpath = {:?}",
-        [our_jar, &format!("{jars}/*")]
-    );
+    // The service's user may not be able to enter the checkout.
+    let our_dir = Path::new(our_jar).parent().context("the jar has no directory")?;
+    let mounts = [Mount::bind(our_dir)?, Mount::bind(Path::new(jars))?];
+    let classpath = mounts.each_ref().map(|mount| mount.path().join("*"));
+    let config = format!("[aux_services]\ndrain_timeout = 0\njava_classpath = {classpath:?}");
     let host = Host(Daemon::start(binary, &config)?);
     host.upgrade(0)?;
     let (mut closed, mut memory) = (Vec::new(), Vec::new());
