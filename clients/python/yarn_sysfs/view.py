@@ -122,13 +122,16 @@ class View:
     def _looks(self, look: Callable[[], _Found], timeout: float | None) -> Iterator[_Found]:
         """Yields what `look` finds at once, and then whenever the view may have changed."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # Closing an inotify instance that has watches takes milliseconds, so the first look has none.
+        is_watching = False
         with contextlib.closing(Inotify()) as inotify:
             while True:
                 try:
                     self._require_view()
                     # Watching comes before reading, so that no change falls between the two.
-                    inotify.add(self.path)
-                    inotify.add(self.path / "addresses")
+                    if is_watching:
+                        inotify.add(self.path)
+                        inotify.add(self.path / "addresses")
                     found = look()
                 except ApplicationRemovedError:
                     raise
@@ -139,4 +142,6 @@ class View:
                     yield found
                 if (left := deadline - time.monotonic()) <= 0:
                     return
-                inotify.wait(min(left, _RECHECK_SECONDS))
+                if is_watching:
+                    inotify.wait(min(left, _RECHECK_SECONDS))
+                is_watching = True

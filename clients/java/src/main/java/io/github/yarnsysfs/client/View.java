@@ -163,13 +163,16 @@ public final class View {
       throws IOException, InterruptedException, TimeoutException {
     long began = System.nanoTime();
     try (WatchService changes = path.getFileSystem().newWatchService()) {
-      while (true) {
+      // Closing a service that has watches takes milliseconds, so the first look has none.
+      for (boolean isWatching = false; ; isWatching = true) {
         IOException failure = null;
         try {
           requireView();
           // Watching comes before reading, so that no change falls between the two.
-          path.register(changes, ENTRY_CREATE, ENTRY_DELETE);
-          path.resolve("addresses").register(changes, ENTRY_CREATE, ENTRY_DELETE);
+          if (isWatching) {
+            path.register(changes, ENTRY_CREATE, ENTRY_DELETE);
+            path.resolve("addresses").register(changes, ENTRY_CREATE, ENTRY_DELETE);
+          }
           Optional<T> found = probe.look();
           if (found.isPresent()) {
             return found.get();
@@ -185,7 +188,8 @@ public final class View {
         } else if (left.isNegative()) {
           throw new TimeoutException(path + " did not show " + wanted + " in " + timeout);
         }
-        WatchKey key = changes.poll((left.compareTo(RECHECK) < 0 ? left : RECHECK).toNanos(), NANOSECONDS);
+        Duration pause = left.compareTo(RECHECK) < 0 ? left : RECHECK;
+        WatchKey key = changes.poll(isWatching ? pause.toNanos() : 0, NANOSECONDS);
         if (key != null) {
           key.pollEvents();
           key.reset();
