@@ -182,8 +182,9 @@ class Soak:
         size = len(self.samples) // 4
         samples = self.samples[quarter * size : (quarter + 1) * size]
         medians = {key: statistics.median(sample[key] for sample in samples) for key in SLACK}
-        # Applications come and go with 15 inodes each, so only the floor shows a leak.
-        return medians | {"inodes": min(sample["inodes"] for sample in samples)}
+        # Applications come and go with 15 inodes each, and a new agent has a burst of threads.
+        # So for those, only the floor shows a leak.
+        return medians | {key: min(sample[key] for sample in samples) for key in ["inodes", "threads"]}
 
     def end(self):
         self.write_manifest([])
