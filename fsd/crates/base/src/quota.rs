@@ -83,6 +83,13 @@ pub struct Share {
     _common: Option<OwnedSemaphorePermit>,
 }
 
+impl Share {
+    /// Gives back the room that all users have together, and goes on holding the user's own.
+    pub fn release_common(&mut self) {
+        self._common = None;
+    }
+}
+
 impl Shares {
     pub fn new(each_admin: usize, each_user: usize, all_users: usize) -> Self {
         Self {
@@ -144,5 +151,14 @@ mod tests {
         assert!(shares.try_acquire(Party::Admin(0), 2).is_some());
         drop(first);
         assert!(shares.try_acquire(Party::User(3), 2).is_some());
+    }
+
+    #[test]
+    fn a_share_without_its_common_part_holds_up_only_its_own_user() {
+        let shares = Shares::new(1, 1, 1);
+        let mut share = shares.try_acquire(Party::User(1), 1).unwrap();
+        share.release_common();
+        assert!(shares.try_acquire(Party::User(1), 1).is_none());
+        assert!(shares.try_acquire(Party::User(2), 1).is_some());
     }
 }

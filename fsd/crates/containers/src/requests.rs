@@ -41,9 +41,7 @@ impl Containers {
             .filter(|record| may_see(caller, record))
             .cloned()
             .collect();
-        // Reading many cgroups takes long, and changes that wait for this processor go first.
-        let in_turn = visible.iter().inspect(|_| std::thread::yield_now());
-        in_turn.map(ContainerRecord::info).collect()
+        visible.iter().map(ContainerRecord::info).collect()
     }
 
     pub async fn get_as(&self, caller: Caller, id: &str) -> Outcome {

@@ -24,12 +24,13 @@ pub async fn reply<T: Serialize>(
     build: impl FnOnce(&Daemon) -> T + Send + 'static,
 ) -> Response {
     let (share, daemon) = (daemon.listings.acquire(caller.party()).await, daemon.clone());
-    let (response, share, cost) = off_thread(move || {
+    let (response, mut share, cost) = off_thread(move || {
         let started = Instant::now();
         (Json(build(&daemon)).into_response(), share, started.elapsed())
     })
     .await;
     if let Party::User(_) = caller.party() {
+        share.release_common();
         tokio::spawn(async move {
             sleep((cost * (THREAD_PARTS - 1)).min(LONGEST_PAUSE)).await;
             drop(share);
