@@ -133,7 +133,11 @@ impl Node {
         let in_parts: Vec<_> = {
             let mut state = self.context.state();
             state.is_closing = true;
-            let apps = state.apps.iter().filter(|(_, entry)| entry.on_disk.has_changes);
+            // One that has only a base may be about to store a change, under its lock.
+            let apps = state
+                .apps
+                .iter()
+                .filter(|(_, entry)| entry.on_disk.has_changes || entry.on_disk.base.is_some());
             apps.map(|(id, _)| id.clone()).collect()
         };
         let store_whole = async |id: AppId| {
