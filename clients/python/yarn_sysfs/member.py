@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class Member:
     hostname: str | None
     ip: str | None
     state: str | None
-    ports: dict[str, int]
+    ports: Mapping[str, int]
 
     @property
     def is_ready(self) -> bool:

@@ -34,7 +34,7 @@ use crate::protocol::{Caller, DeferredFile, Entries, OldVersions, Reply, Request
 const RETRY_TIMEOUT: Duration = Duration::from_secs(15);
 /// Each costs a thread in the server.
 const MAX_IDLE_CHANNELS: usize = 2;
-/// Watchers hear of a file only after this much of it is cached.
+/// This much of a file is cached before its `IN_CLOSE_WRITE`.
 const READ_AHEAD_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 << 10);
 
 #[derive(Debug, thiserror::Error)]
