@@ -74,6 +74,10 @@ def xml_forms(served):
         "an entity with markup": site("&all;", f"<!DOCTYPE configuration [<!ENTITY all '{PROPERTY}'>]>"),
         "an external entity": {"part.ent": PROPERTY}
         | main(site("&all;", "<!DOCTYPE configuration [<!ENTITY all SYSTEM 'part.ent'>]>")),
+        "references in an external entity": {
+            "part.ent": BY_ENTITY.replace(NAME, "a") + PROPERTY.replace(VALUE, "&#36;{a}")
+        }
+        | main(site("&all;", f"<!DOCTYPE c [<!ENTITY all SYSTEM 'part.ent'><!ENTITY rm '{VALUE}'>]>")),
         "an external DTD": entities | main(site(BY_ENTITY, "<!DOCTYPE configuration SYSTEM 'site.dtd'>")),
         "a parameter entity": entities
         | main(site(BY_ENTITY, "<!DOCTYPE configuration [<!ENTITY % more SYSTEM 'site.dtd'> %more;]>")),

@@ -1,17 +1,19 @@
 //! Parses one XML file, together with its document type.
 
-use roxmltree::{Document, Node, ParsingOptions};
+use roxmltree::{Document, Node};
 
 use super::dtd::{self, Dtd};
 use super::encoding::{self, line_at, line_feeds};
+use super::entities::{self, Expanded};
 use super::error::{ConfError, Place};
 use super::source::{Fetcher, Source};
 
-/// A file's text, made ready for the XML parser. Its lines have the numbers that they have in the file.
+/// A file's text, made ready for the XML parser.
 pub(super) struct XmlFile {
     source: Source,
     text: String,
     line_starts: Vec<usize>,
+    file_lines: Vec<u32>,
     dtd: Dtd,
     pub unreadable_line: Option<u32>,
 }
@@ -40,19 +42,17 @@ impl XmlFile {
             let rest;
             (dtd, rest) = dtd::read(&text[start..], source, fetcher).map_err(failed)?;
             let line_feeds = line_feeds(&text[start..text.len() - rest.len()]);
-            let entities: String = dtd
-                .entities
-                .iter()
-                .map(|(name, text)| declare_entity(name, text))
-                .collect();
             let rest = with_default_namespaces(rest, &dtd);
-            text = format!("{}<!DOCTYPE d [{entities}]>{line_feeds}{rest}", &text[..start]);
+            text = format!("{}{line_feeds}{rest}", &text[..start]);
         }
+        let Expanded { text, file_lines, .. } =
+            entities::expand(&text, &dtd).map_err(|(line, cause)| invalid(line, cause))?;
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
         Ok(Self {
             source: source.clone(),
             text,
             line_starts,
+            file_lines,
             dtd,
             unreadable_line,
         })
@@ -60,16 +60,7 @@ impl XmlFile {
 
     /// Gives the root element to `read`.
     pub fn parse<T>(&self, read: impl FnOnce(Node) -> Result<T, ConfError>) -> Result<T, ConfError> {
-        let entity = |_: Option<&str>, name: &str| {
-            Ok(self.dtd.entities.get(name).and_then(|text| text.as_deref().ok()))
-        };
-        let options = ParsingOptions {
-            allow_dtd: true,
-            entity_resolver: Some(&entity),
-            ..ParsingOptions::default()
-        };
-        let document =
-            Document::parse_with_options(&self.text, options).map_err(|error| self.explain(error))?;
+        let document = Document::parse(&self.text).map_err(|error| self.explain(error))?;
         read(document.root_element())
     }
 
@@ -88,7 +79,7 @@ impl XmlFile {
             _ => (error.pos().row, error.to_string()),
         };
         ConfError::Invalid {
-            place: self.at_line(line),
+            place: self.at_parsed_line(line),
             cause: format!("malformed XML: {cause}"),
         }
     }
@@ -100,17 +91,13 @@ impl XmlFile {
         }
     }
 
-    /// An element that came from an entity is placed at the element which holds the reference.
+    fn at_parsed_line(&self, line: u32) -> Place {
+        self.at_line(*self.file_lines.get(line as usize - 1).unwrap_or(&line))
+    }
+
     pub fn place_of(&self, element: Node) -> Place {
-        let is_in_text = |node: &Node| {
-            let written = self.text.get(node.range()).unwrap_or_default();
-            written.starts_with('<') && written.ends_with('>') && written.contains(node.tag_name().name())
-        };
-        let offset = element
-            .ancestors()
-            .find(is_in_text)
-            .map_or(0, |node| node.range().start);
-        self.at_line(1 + self.line_starts.partition_point(|start| *start <= offset) as u32)
+        let offset = element.range().start;
+        self.at_parsed_line(1 + self.line_starts.partition_point(|start| *start <= offset) as u32)
     }
 
     /// Hadoop ignores namespaces, and takes the last attribute of a name.
@@ -124,19 +111,6 @@ impl XmlFile {
         written
             .map(|attribute| attribute.value())
             .or_else(|| default().map(String::as_str))
-    }
-}
-
-/// On one line. The parser asks for an entity with markup by its name, and takes no such one in an attribute.
-fn declare_entity(name: &str, text: &Result<String, String>) -> String {
-    match text {
-        Ok(text) if !text.contains('<') => {
-            format!(
-                "<!ENTITY {name} '{}'>",
-                text.replace('\'', "&#39;").replace('\n', "&#10;")
-            )
-        }
-        _ => format!("<!ENTITY {name} SYSTEM '{name}'>"),
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::dtd_syntax::{
-    parameter_reference, replace_character_references, skip_comment, split_unquoted, unquote, words,
+    reference, replace_character_references, skip_comment, split_unquoted, unquote, words,
 };
 use super::encoding;
 use super::source::{Fetcher, Source};
@@ -94,7 +94,7 @@ impl Reader<'_> {
                 return Ok(text);
             } else if let Some(rest) = skip_comment(text) {
                 rest
-            } else if let Some((name, rest)) = parameter_reference(text) {
+            } else if let Some((name, rest)) = reference('%', text) {
                 let (included, source) = self.parameter(name)?;
                 self.whole(&included, &source, depth)?;
                 rest
@@ -195,7 +195,7 @@ impl Reader<'_> {
         let mut expanded = String::new();
         while let Some(at) = text.find('%') {
             expanded += &text[..at];
-            text = match parameter_reference(&text[at..]) {
+            text = match reference('%', &text[at..]) {
                 Some((name, rest)) => {
                     let (value, _) = self.parameter(name)?;
                     expanded += &self.expand(&value, depth + 1)?;
@@ -230,11 +230,15 @@ impl Reader<'_> {
 
     fn spend(&mut self, bytes: usize, depth: usize) -> Outcome<()> {
         self.expanded_bytes += bytes + 1;
-        if depth > MAX_DEPTH || self.expanded_bytes > MAX_EXPANDED_BYTES {
-            return Err("its entities refer to themselves, or expand too far".into());
-        }
-        Ok(())
+        check_expansion(self.expanded_bytes, depth)
     }
+}
+
+pub(super) fn check_expansion(bytes: usize, depth: usize) -> Outcome<()> {
+    if depth > MAX_DEPTH || bytes > MAX_EXPANDED_BYTES {
+        return Err("its entities refer to themselves, or expand too far".into());
+    }
+    Ok(())
 }
 
 fn external_source(definition: &[&str], base: &Source) -> Outcome<Option<Source>> {

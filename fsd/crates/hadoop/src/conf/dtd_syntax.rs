@@ -8,9 +8,9 @@ pub(super) fn skip_comment(text: &str) -> Option<&str> {
     [("<!--", "-->"), ("<?", "?>")].into_iter().find_map(skip)
 }
 
-/// The name in the `%name;` at the start of `text`, and what follows it.
-pub(super) fn parameter_reference(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('%')?;
+/// The name in the `%name;` or `&name;` at the start of `text`, and what follows it.
+pub(super) fn reference(sign: char, text: &str) -> Option<(&str, &str)> {
+    let text = text.strip_prefix(sign)?;
     let end = text
         .find(|c: char| !c.is_alphanumeric() && !"._-:".contains(c))
         .filter(|end| *end > 0)?;

@@ -9,6 +9,7 @@ mod dtd;
 mod dtd_syntax;
 mod encoding;
 mod endpoints;
+mod entities;
 mod error;
 mod properties;
 pub mod role_dir;

@@ -119,6 +119,28 @@ fn includes_are_read_in_place_and_relative_to_the_outermost_file() {
 }
 
 #[test]
+fn entities_are_replaced_wherever_they_stand() {
+    let with_entities = |body: &str| {
+        let entities = r#"<!ENTITY part SYSTEM 'part.ent'> <!ENTITY word "it's"> <!ENTITY loop '&loop;'>"#;
+        let part = "\n\n<property name='a' value='&word; &lt;'/>".to_owned()
+            + &property("b", r#"x&amp;"&word;"<![CDATA[&word;]]><!-- &loop; -->"#);
+        let main = format!("<!DOCTYPE configuration [{entities}]>\n{}", site(body));
+        load(&[("yarn-site.xml", main), ("part.ent", part)])
+    };
+    let conf = with_entities("&part;").unwrap();
+    assert_eq!(conf.get("a").unwrap(), "it's <");
+    assert_eq!(conf.get("b").unwrap(), r#"x&"it's"&word;"#);
+    for (body, expected) in [
+        ("<property name='a' value='&part;'/>", ":3: malformed XML"),
+        ("&part;\n&absent;", ":4: malformed XML: unknown entity"),
+        ("&part;\n&loop;", ":4: its entities refer to themselves"),
+    ] {
+        let error = with_entities(body).err().unwrap();
+        assert!(error.starts_with(&format!("yarn-site.xml{expected}")), "{error}");
+    }
+}
+
+#[test]
 fn errors_name_file_line_and_cause() {
     let include = |href: &str| site(&format!("<xi:include href=\"{href}\"/>"));
     for (text, expected) in [
