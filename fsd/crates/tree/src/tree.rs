@@ -32,6 +32,11 @@ impl Tree {
         let journal = Journal::open(journal.map(|memory| Box::new(memory) as _), |change| {
             index.apply(change);
         })?;
+        if index.next_ino > Ino::MAX / 2 {
+            return Err(io::Error::other(
+                "the journal is damaged: it holds an impossible inode number",
+            ));
+        }
         let own_uid = rustix::process::geteuid().as_raw();
         for (ino, name, owner) in [(ROOT, "", None), (VERSIONS, VERSIONS_DIR, Some(own_uid))] {
             index.apply(Change::Put(Inode {
