@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
+import signal
 import socket
+import subprocess
 import threading
 import time
 
 import pytest
 
-from rigs import BIN, NOBODY, require, run
+from rigs import BIN, NOBODY, require, run, wait_until
 from rigs.docker import IMAGE
 from rigs.documents import service
 from rigs.inotify import Watch
@@ -92,6 +94,20 @@ def test_an_old_watch_and_an_open_file_outlast_an_upgrade_and_a_kill(daemon, oth
         daemon.publish("shop", service(2))
         assert watch.events() == [("modify", "service.json"), ("close_write", "service.json")]
         assert (held.read(), file.read_bytes()) == (service(1), service(2))
+
+
+def test_readers_do_not_wait_for_a_retiring_agent_whose_server_has_died(daemon, other_build):
+    daemon.publish("shop", service(1))
+    pids = daemon.pids()
+    # It stands for an agent that waits for the server to finish a publish.
+    os.kill(pids["agent"], signal.SIGSTOP)
+    with subprocess.Popen(daemon.command("upgrade", "--binary", other_build)) as upgrade:
+        time.sleep(1)
+        os.kill(pids["server"], signal.SIGKILL)
+        # With a server, it would have four seconds more.
+        wait_until(lambda: not os.path.exists(f"/proc/{pids['agent']}"), 3)
+    assert upgrade.returncode == 0
+    assert (daemon.view("shop") / "service.json").read_bytes() == service(1)
 
 
 def test_a_binary_that_cannot_start_changes_nothing(daemon, scratch):

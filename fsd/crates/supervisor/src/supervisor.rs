@@ -24,6 +24,8 @@ pub const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// What systemd is asked to add to its start timeout while a child is making progress.
 const RECOVERY_EXTENSION: Duration = Duration::from_secs(30);
 const RETIRE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a retiring agent may keep readers waiting for a server that has ended.
+const SERVER_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Supervisor<S> {
     pub program: Program<S>,
@@ -45,6 +47,18 @@ pub fn own_binary() -> Result<OwnedFd> {
     Ok(File::open("/proc/self/exe")
         .context("cannot open this program's own binary")?
         .into())
+}
+
+fn stop_agent(mut agent: Child, mut server: Option<&mut Child>, command: &Command) {
+    agent.channel.send(command).ok();
+    let deadline = Instant::now() + RETIRE_TIMEOUT;
+    while agent.wait(SERVER_CHECK_INTERVAL, |_| false) && Instant::now() < deadline {
+        // Without a server it cannot finish a publish, and readers wait until both are replaced.
+        if matches!(command, Command::Retire) && !server.as_deref_mut().is_some_and(Child::read_reports) {
+            break;
+        }
+    }
+    agent.finish();
 }
 
 impl<S: Sources> Supervisor<S> {
@@ -176,23 +190,20 @@ impl<S: Sources> Supervisor<S> {
     }
 
     /// Lets each child finish what it is doing, and returns how the server ended, if there was one.
+    /// A child that does not get the command, or does not obey it, is killed.
     pub fn stop_children(&mut self, command: &Command) -> Option<Exit> {
-        let [server, agent] = self.slots.each_mut().map(|slot| slot.child.take());
+        let [mut server, agent] = self.slots.each_mut().map(|slot| slot.child.take());
         // The agent goes first, since it needs the server to finish its work.
         if let Some(agent) = agent {
-            self.stop_child(agent, command);
+            stop_agent(agent, server.as_mut(), command);
         }
-        server.map(|server| self.stop_child(server, command))
+        server.map(|server| self.stop_server(server, command))
     }
 
-    /// A child that does not get the command, or does not obey it, is killed.
-    fn stop_child(&self, mut child: Child, command: &Command) -> Exit {
+    fn stop_server(&self, mut child: Child, command: &Command) -> Exit {
         child.channel.send(command).ok();
         let mut nudge = None;
-        if child.role == Role::Server
-            && matches!(command, Command::Retire)
-            && child.wait(RETIRE_TIMEOUT, |server| server.is_retiring)
-        {
+        if matches!(command, Command::Retire) && child.wait(RETIRE_TIMEOUT, |server| server.is_retiring) {
             match Child::spawn(Role::Nudge, &self.program, &self.fds) {
                 Ok(spawned) => nudge = Some(spawned),
                 Err(error) => tracing::warn!("{error:#}; the server will be killed instead"),
