@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import socket
+import time
 import urllib.request
 
 import pytest
@@ -139,6 +141,25 @@ def test_a_put_lasts_through_a_restart_until_the_file_changes(node):
     node.write()
     node.wait_gone("a")
     assert node.daemon.api("GET", ROUTE).body == {"services": {}}
+
+
+def test_a_put_outlasts_an_edit_that_came_just_before_it(node):
+    for version in "123":
+        node.write(program("a", f"file{version}"))
+        assert node.daemon.api("PUT", ROUTE, {"services": [program("a", f"put{version}")]}).status == 200
+        # Long enough for the edit to be noticed.
+        time.sleep(0.5)
+        node.wait("a", version=f"put{version}")
+
+
+def test_a_put_works_while_the_manifests_server_hangs(make_node):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"webhdfs://127.0.0.1:{silent.getsockname()[1]}/aux.json"
+        node = make_node(args=["--manifest", uri], manifest=False)
+        assert node.daemon.api("PUT", ROUTE, {"services": [program("a", "put")]}).status == 200
+        node.wait("a", version="put")
+        # It did not wait for the read to give up.
+        assert node.status()["manifest"]["failures"] == 0
 
 
 @pytest.mark.parametrize("has_manifest", [False, True])

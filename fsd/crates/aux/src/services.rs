@@ -13,13 +13,14 @@ use crate::controller::{ControllerSet, Shared, Timeouts};
 use crate::desired::{Desired, Wanted};
 use crate::event::Event;
 use crate::events::EventFeed;
+use crate::hadoop_status;
 use crate::host::Host;
 use crate::manifest::{self, ServiceName};
 use crate::node_backend::NodeBackend;
 use crate::relay::{self, RelayInstaller, SiteServices};
 use crate::service::ServiceClasses;
+use crate::sources::{self, ManifestFile};
 use crate::status_hub::StatusHub;
-use crate::{hadoop_status, sources};
 
 const STATUS_FILE: &str = "aux-services.json";
 
@@ -28,6 +29,7 @@ const STATUS_FILE: &str = "aux-services.json";
 pub struct AuxServices {
     context: Arc<AuxContext>,
     desired: Arc<Desired>,
+    manifest_file: Option<Arc<ManifestFile>>,
     feed: Arc<EventFeed>,
     hub: Arc<StatusHub>,
 }
@@ -63,10 +65,15 @@ impl AuxServices {
             let feed = feed.clone();
             move |name| Box::new(NodeBackend::new(name, context.clone(), feed.clone()))
         });
-        let desired = Desired::new(host.names, host.store, controllers, hub.clone());
+        let desired = Arc::new(Desired::new(host.names, host.store, controllers, hub.clone()));
+        let manifest_file = context
+            .manifest
+            .clone()
+            .map(|location| ManifestFile::new(context.clone(), desired.clone(), location).into());
         Ok(Self {
             context,
-            desired: desired.into(),
+            desired,
+            manifest_file,
             feed,
             hub,
         })
@@ -77,6 +84,7 @@ impl AuxServices {
         let Self {
             context,
             desired,
+            manifest_file,
             feed,
             hub,
         } = self;
@@ -94,12 +102,9 @@ impl AuxServices {
             .clone()
             .or_else(|| yarn.is_none().then(String::new));
         desired.restore(partition, site_services.names())?;
-        match context.manifest.clone() {
-            Some(location) => {
-                tasks.spawn(
-                    "follow the manifest",
-                    sources::follow_manifest(context.clone(), desired.clone(), location),
-                );
+        match manifest_file {
+            Some(file) => {
+                tasks.spawn("follow the manifest", file.clone().follow());
             }
             None => sources::read_site(context, desired).await,
         }
@@ -161,6 +166,10 @@ impl AuxServices {
         let manifest = manifest::parse(bytes, self.config().max_services)
             .map_err(|error| PutError::Refused(error.to_string()))?;
         let faults = manifest.faults();
+        if let Some(file) = &self.manifest_file {
+            // An edit made before this call would otherwise replace it, once noticed.
+            file.catch_up().await;
+        }
         self.desired.put(manifest).await?;
         faults.map_or(Ok(()), |faults| Err(PutError::Partial(faults)))
     }

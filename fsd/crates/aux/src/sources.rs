@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use yarn_sysfs_base::backoff::Backoff;
 use yarn_sysfs_base::task::off_thread;
@@ -20,58 +21,76 @@ use crate::watcher::Watcher;
 const SITE: &str = "yarn-site.xml";
 /// Each costs the ResourceManager one request.
 const PARTITION_INTERVAL: Duration = Duration::from_secs(30);
+/// How long a manifest that a caller sent waits for a read of the file.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) async fn follow_manifest(context: Arc<AuxContext>, desired: Arc<Desired>, location: Location) {
-    let mut watcher = match &location {
-        Location::Local(path) => Watcher::new(path.clone())
-            .inspect_err(|error| tracing::warn!(%error, "cannot watch the manifest; polling it"))
-            .ok(),
-        Location::Remote(..) => None,
-    };
-    let mut loaded = None;
-    loop {
-        if let Some(last) = watcher.take() {
-            // The path may be on NFS, where any call can hang.
-            watcher = Some(off_thread(|| last.rewatch()).await);
-        }
-        if let Err(error) = reload(&context, &desired, &location, &mut loaded).await {
-            desired.refuse(format!("{location}: {error:#}"));
-        }
-        desired.is_read.send_replace(true);
-        match &watcher {
-            Some(watcher) => {
-                let _ = timeout(context.config.poll_interval, watcher.changed()).await;
-            }
-            None => sleep(context.config.poll_interval).await,
-        }
-    }
+pub(crate) struct ManifestFile {
+    context: Arc<AuxContext>,
+    desired: Arc<Desired>,
+    location: Location,
+    /// How a remote file looked when it was last read with success. The lock keeps reads in order.
+    loaded: Mutex<Option<Stat>>,
 }
 
-/// `loaded` is how a remote file looked when it was last read with success.
-async fn reload(
-    context: &AuxContext,
-    desired: &Desired,
-    location: &Location,
-    loaded: &mut Option<Stat>,
-) -> Result<()> {
-    let before = loaded.take();
-    let now = context.storage.stat_remote(location).await?;
-    if now.is_none() || now != before {
-        let mut bytes = Vec::new();
-        let sink = Sink::new(
-            &mut bytes,
-            context.config.max_manifest_size.0,
-            "max_manifest_size",
-        );
-        context.storage.copy(location, sink).await?;
-        let max_services = context.config.max_services;
-        let manifest = off_thread(move || manifest::parse(&bytes, max_services)).await?;
-        let source = location.to_string();
-        let seen = fingerprint(&(&source, &manifest));
-        desired.load(manifest, &source, seen).await;
+impl ManifestFile {
+    pub fn new(context: Arc<AuxContext>, desired: Arc<Desired>, location: Location) -> Self {
+        Self {
+            context,
+            desired,
+            location,
+            loaded: Mutex::default(),
+        }
     }
-    *loaded = now;
-    Ok(())
+
+    pub async fn follow(self: Arc<Self>) {
+        let poll_interval = self.context.config.poll_interval;
+        let mut watcher = match &self.location {
+            Location::Local(path) => Watcher::new(path.clone())
+                .inspect_err(|error| tracing::warn!(%error, "cannot watch the manifest; polling it"))
+                .ok(),
+            Location::Remote(..) => None,
+        };
+        loop {
+            if let Some(last) = watcher.take() {
+                // The path may be on NFS, where any call can hang.
+                watcher = Some(off_thread(|| last.rewatch()).await);
+            }
+            if let Err(error) = self.reload().await {
+                self.desired.refuse(format!("{}: {error:#}", self.location));
+            }
+            self.desired.is_read.send_replace(true);
+            match &watcher {
+                Some(watcher) => {
+                    let _ = timeout(poll_interval, watcher.changed()).await;
+                }
+                None => sleep(poll_interval).await,
+            }
+        }
+    }
+
+    /// Loads an edit that has not been noticed yet. [`Self::follow`] reports a file that cannot be read.
+    pub async fn catch_up(&self) {
+        let _ = timeout(CATCH_UP_TIMEOUT, self.reload()).await;
+    }
+
+    async fn reload(&self) -> Result<()> {
+        let AuxContext { config, storage, .. } = &*self.context;
+        let mut loaded = self.loaded.lock().await;
+        let before = loaded.take();
+        let now = storage.stat_remote(&self.location).await?;
+        if now.is_none() || now != before {
+            let mut bytes = Vec::new();
+            let sink = Sink::new(&mut bytes, config.max_manifest_size.0, "max_manifest_size");
+            storage.copy(&self.location, sink).await?;
+            let max_services = config.max_services;
+            let manifest = off_thread(move || manifest::parse(&bytes, max_services)).await?;
+            let source = self.location.to_string();
+            let seen = fingerprint(&(&source, &manifest));
+            self.desired.load(manifest, &source, seen).await;
+        }
+        *loaded = now;
+        Ok(())
+    }
 }
 
 /// Like a NodeManager, reads the keys once, at the start.
