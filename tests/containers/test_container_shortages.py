@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import rigs
-from rigs import is_alive, wait_until
+from rigs import children, is_alive, wait_until
 from rigs.containers import cgroups_of, listed, made_for, require_v1, running, show
 
 
@@ -26,10 +26,6 @@ def frozen(pid):
         (cgroup / "freezer.state").write_text("THAWED")
         wait_until(lambda: not (cgroup / "tasks").read_text())
         cgroup.rmdir()
-
-
-def children(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def logger_of(container):

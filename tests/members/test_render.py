@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import NOBODY, as_user, content_of, is_alive, run, wait_until
+from rigs import NOBODY, as_user, children, content_of, is_alive, run, wait_until
 from rigs.documents import service
 from rigs.output import following
 
@@ -313,10 +313,6 @@ def test_a_reload_waits_until_the_server_handles_its_signal(daemon, render, scra
         gate.write_text("")
         it.expect("heard")
         assert it.process.poll() is None
-
-
-def children(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import BIN, ROOT, require, run
+from rigs import BIN, ROOT, children, require, run, wait_until_ended
 from rigs.api_changes import breaking_changes
 
 RELEASED = ROOT / "tests/samples/openapi-0.2.0.json"
@@ -114,6 +114,9 @@ def test_generated_requests_get_answers_that_match_the_document(make_daemon, scr
         outcome = run(*command, "--max-examples", examples, cwd=scratch, check=False, timeout=1100)
         listener.shutdown(socket.SHUT_RDWR)
     restarts = [process["restarts"] for process in daemon.status()["processes"]]
+    # `unshare` passes on no signal, and the daemon still removes its files after `unshare` has died.
+    (supervisor,) = children(daemon.process.pid)
     daemon.process.kill()
+    wait_until_ended(supervisor)
     assert outcome.returncode == 0, outcome.stdout
     assert restarts == [0, 0, 0] and "panicked" not in daemon.log()

@@ -72,6 +72,10 @@ def is_alive(pid):
     return state not in "ZX" or threads > 1
 
 
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def wait_until_ended(*pids):
     wait_until(lambda: not any(map(is_alive, pids)))
 
