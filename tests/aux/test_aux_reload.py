@@ -302,6 +302,24 @@ def test_service_data_reaches_its_service_and_nothing_else(node):
     node.wait_gone("named")
 
 
+def test_an_in_process_service_gets_its_port_back_while_programs_are_launched(node):
+    # A child holds the agent's sockets until its exec ends. That takes longer if the agent always runs first.
+    agent = node.daemon.pids()["agent"]
+    os.sched_setaffinity(agent, {min(os.sched_getaffinity(0))})
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(agent, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+    with contextlib.ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(16)]
+        ports = [listener.getsockname()[1] for listener in listeners]
+    for version in map(str, range(100)):
+        programs = [program(f"p{version}_{number}") for number in range(4)]
+        node.write(*programs, *(prometheus(f"m{port}", version, port) for port in ports))
+        time.sleep(random.uniform(0.03, 0.1))
+    assert "already in use" not in node.daemon.log()
+    for port in ports:
+        node.wait(f"m{port}", version=version)
+
+
 def test_a_hundred_reloads_leak_nothing(node):
     port, started = free_port(), []
     tar_with(node.manifest.parent / "pack", "f", b"x")

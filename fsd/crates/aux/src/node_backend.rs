@@ -102,6 +102,10 @@ impl Backend for NodeBackend {
         }
     }
 
+    async fn wait_for_spawns(&self) {
+        self.context.host.containers.wait_for_spawns().await;
+    }
+
     async fn tidy(&self, versions: &[&Spec], run: Option<u64>) {
         let files = versions.iter().map(|spec| self.dir.files(spec));
         let keep: Vec<_> = files.chain(run.map(|run| self.dir.run(run))).collect();

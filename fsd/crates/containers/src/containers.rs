@@ -57,6 +57,8 @@ pub(crate) struct Inner {
     /// Guards what containers share: the root cgroups and the qdisc. Starts plan side by side under the
     /// read lock, and the removal of a shared thing takes the write lock. Nothing under it waits for a process.
     pub shared_setup: RwLock<()>,
+    /// Read-locked for each child that may still hold copies of the agent's descriptors.
+    pub spawning: RwLock<()>,
     changed: watch::Sender<()>,
     events: broadcast::Sender<ContainerInfo>,
 }
@@ -97,6 +99,7 @@ impl Containers {
             arriving: Mutex::default(),
             locks: Semaphores::new(1),
             shared_setup: RwLock::default(),
+            spawning: RwLock::default(),
             changed: watch::Sender::default(),
             events: broadcast::Sender::new(32),
             host,

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use yarn_sysfs_client::wire::containers::{ContainerInfo, Limits};
 
 use crate::containers::Containers;
@@ -28,6 +28,11 @@ pub struct ServiceLaunch {
 }
 
 impl Containers {
+    /// Afterwards, no child holds a socket that the agent closed before the call.
+    pub async fn wait_for_spawns(&self) {
+        drop(self.0.spawning.write().await);
+    }
+
     /// Returns once the program has been executed. It goes through the API, so `Daemon::start` must not await it.
     pub async fn launch(&self, launch: ServiceLaunch) -> Result<ContainerInfo> {
         let mut command = tokio::process::Command::new("/proc/self/exe");
@@ -43,7 +48,12 @@ impl Containers {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
+        let spawning = self.0.spawning.read().await;
         let mut child = command.spawn().context("cannot start the launcher")?;
+        // `spawn` returns before the exec has closed our descriptors. The launcher's first byte comes after.
+        let stderr = child.stderr.as_mut().context("the launcher has no output")?;
+        stderr.read_u8().await.context("the launcher ended at once")?;
+        drop(spawning);
         child
             .stdin
             .take()

@@ -29,6 +29,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Ends a process that an earlier agent left, and that no record accounts for.
     async fn stop_orphan(&self);
 
+    /// Waits until no child of the agent holds the sockets that an in-process service has closed.
+    async fn wait_for_spawns(&self) {}
+
     /// Removes the files of all other versions and runs.
     async fn tidy(&self, versions: &[&Spec], run: Option<u64>);
 

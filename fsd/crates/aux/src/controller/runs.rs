@@ -256,7 +256,14 @@ impl ServiceController {
     async fn shut_down(&self, instance: &Instance) {
         // A program kills what outlasts its own timeout, and needs a moment more for that.
         let limit = self.shared.timeouts.stop * 2 + Duration::from_secs(10);
-        if let Err(error) = guarded(limit, "its stop", instance.service.stop().map(Ok)).await {
+        let stop = async {
+            instance.service.stop().await;
+            if instance.process.is_none() {
+                self.backend.wait_for_spawns().await;
+            }
+            Ok(())
+        };
+        if let Err(error) = guarded(limit, "its stop", stop).await {
             tracing::warn!(service = %self.name, %error, "a service did not stop cleanly");
         }
     }

@@ -60,6 +60,8 @@ pub fn command(args: Args, dirs: &Dirs) -> ExitCode {
 
 /// The hidden command behind [`yarn_sysfs_containers::Containers::launch`].
 pub fn service(dirs: &Dirs) -> Result<ExitCode> {
+    // Tells the agent that the exec is over.
+    std::io::stderr().write_all(b"\n")?;
     let launch: ServiceLaunch = serde_json::from_reader(std::io::stdin().lock())?;
     Ok(conclude(run(launch.into(), dirs), None))
 }
