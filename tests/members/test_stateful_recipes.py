@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import ROOT, require, require_programs, run, wait_until
+from rigs import ROOT, children, require, require_programs, run, wait_until
 from rigs.containers import interface, listed
 from rigs.docker import busybox_root, engine_with_wrapper
 from rigs.members import PROGRAMS, environment, libraries, program, recipe, states, table
@@ -108,7 +108,7 @@ def survive_failures(ensemble, start, kill, identity):
 
 def jvm_below(pid):
     while Path(f"/proc/{pid}/comm").read_text() != "java\n":
-        pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        pid = children(pid)[0]
     return pid
 
 

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from rigs import BENCH, scan, wait_until
+from rigs import BENCH, children, scan, wait_until
 
 OPERATIONS = {"publish", "watch", "read", "slow read", "listing", "read on an event"}
 
@@ -46,7 +46,7 @@ def _holdings(daemon):
         "tree_kib": sum(fd.stat().st_blocks for fd in shared) // 2,
         "descriptors": sum(len(os.listdir(process / "fd")) for process in processes),
         "threads": sum(len(os.listdir(process / "task")) for process in processes),
-        "children": len((processes[0] / "task" / processes[0].name / "children").read_text().split()),
+        "children": len(children(processes[0].name)),
         "inodes": os.statvfs(daemon.dir / "fs").f_files,
         "stored_files": len(stored),
         "stored_kib": sum(path.stat().st_size for path in stored) >> 10,

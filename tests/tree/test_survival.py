@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import BIN, run, wait_until, wait_until_ended
+from rigs import BIN, children, run, wait_until, wait_until_ended
 from rigs.documents import padded, service
 from rigs.inotify import Watch
 from rigs.load import assert_no_leak, holdings, under_load
@@ -20,7 +20,6 @@ from rigs.output import following
 def kill_at_random(daemon, kills):
     """It asks the kernel for the children, so that one can also be killed while it is starting."""
     rng, supervisor, killed = random.Random(1), daemon.process.pid, []
-    children = Path(f"/proc/{supervisor}/task/{supervisor}/children")
 
     def version():
         with contextlib.suppress(ConnectionAbortedError):
@@ -32,7 +31,7 @@ def kill_at_random(daemon, kills):
             before = version()
             wait_until(lambda before=before: version() != before)
         time.sleep(rng.uniform(0, 0.03))
-        if living := [pid for pid in map(int, children.read_text().split()) if pid not in killed[-2:]]:
+        if living := [pid for pid in children(supervisor) if pid not in killed[-2:]]:
             killed.append(rng.choice(living))
             os.kill(killed[-1], signal.SIGKILL)
 
